@@ -14,13 +14,26 @@ from benchmarks.models import ROOT
 
 Word = str | Path
 
+KINDS = ("cpu", "vulkan", "cuda")
+
 
 class CommandError(Exception):
     """A program failed. The message is what it said."""
 
 
+def build_folder() -> Path:
+    return Path(os.environ.get("PLAIT_BUILD_DIR") or ROOT / "build")
+
+
 def tool_path(name: str) -> Path:
-    return Path(os.environ.get("PLAIT_BUILD_DIR") or ROOT / "build") / "bin" / name
+    return build_folder() / "bin" / name
+
+
+def use_emulated_cuda() -> None:
+    """For the tools that are started from now on, unless PLAIT_REAL_CUDA is set."""
+    if not os.environ.get("PLAIT_REAL_CUDA"):
+        folders = [str(build_folder() / "emulated-cuda"), os.environ.get("LD_LIBRARY_PATH")]
+        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
 
 
 def run_command(command: Sequence[Word]) -> str:

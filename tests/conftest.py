@@ -6,7 +6,6 @@ benchmarks.reference makes inputs, gives ONNX Runtime's results, and says what m
 """
 
 import itertools
-import os
 import re
 import subprocess
 
@@ -15,14 +14,9 @@ import pytest
 
 from benchmarks import models, tools
 
-KINDS = ("cpu", "vulkan", "cuda")
-
 
 def pytest_configure():
-    if not os.environ.get("PLAIT_REAL_CUDA"):
-        emulator = tools.tool_path("").parent / "emulated-cuda"
-        folders = [str(emulator), os.environ.get("LD_LIBRARY_PATH")]
-        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+    tools.use_emulated_cuda()
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +36,7 @@ def device_flags(run_tool):
     return flags
 
 
-@pytest.fixture(scope="session", params=KINDS)
+@pytest.fixture(scope="session", params=tools.KINDS)
 def kind(request, device_flags):
     """Runs the test on each kind of device."""
     device_flags(request.param)

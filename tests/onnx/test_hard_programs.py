@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from tests.conftest import KINDS
+from benchmarks.tools import KINDS
 from tests.onnx.graphs import integers, make_model, pin
 
 A, B, C = 0, 1, 2
