@@ -153,19 +153,24 @@ class JsonCursor {
   int nesting_ = 0;
 };
 
-// The format's names are ours in capitals, but for BOOL and U8 to U64.
+// The format's names are ours in capitals, but for these.
 std::string dtype_of(ElementType type) {
   if (type == ElementType::kBool) return "BOOL";
-  if (class_of(type) == ElementClass::kUnsigned) return fmt::format("U{}", 8 * size_of(type));
+  if (type == ElementType::kF8E4M3) return "F8_E4M3";
+  if (type == ElementType::kF8E5M2) return "F8_E5M2";
+  if (type == ElementType::kF8E8M0) return "F8_E8M0";
+  if (class_of(type) == ElementClass::kUnsigned) return fmt::format("U{}", bit_width_of(type));
   std::string name;
   for (const unsigned char letter : name_of(type)) name += static_cast<char>(std::toupper(letter));
   return name;
 }
 
 std::optional<ElementType> type_of_dtype(std::string_view dtype) {
-  std::string name;
-  for (const unsigned char letter : dtype) name += static_cast<char>(std::tolower(letter));
-  return parse_element_type(name);
+#define PLAIT_MATCH(enumerator, ...) \
+  if (dtype == dtype_of(ElementType::enumerator)) return ElementType::enumerator;
+  PLAIT_ELEMENT_TYPES(PLAIT_MATCH)
+#undef PLAIT_MATCH
+  return std::nullopt;
 }
 
 void check_stored_size(const StoredTensor& tensor) {

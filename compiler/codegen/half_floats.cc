@@ -1,5 +1,7 @@
 #include "compiler/codegen/half_floats.h"
 
+#include "compiler/codegen/storage_types.h"
+
 namespace plait::compiler {
 namespace {
 
@@ -106,8 +108,11 @@ class HalfWidener {
 
 }  // namespace
 
-Expr widen_halves(const Expr& expr) { return HalfWidener()(expr); }
+Expr widen_halves(const Expr& expr) { return HalfWidener()(storage_types_as_bytes(expr)); }
 
-Expr as_stored(const Expr& expr) { return is_half(expr.type()) ? bitcast(kU16, expr) : expr; }
+Expr as_stored(const Expr& expr) {
+  if (is_storage_type(expr.type())) return bitcast(kU8, expr);
+  return is_half(expr.type()) ? bitcast(kU16, expr) : expr;
+}
 
 }  // namespace plait::compiler

@@ -9,8 +9,6 @@ namespace {
 using ir::ScalarOp;
 using vm::Opcode;
 
-int64_t width_of(ElementType type) { return type == ElementType::kBool ? 1 : 8 * size_of(type); }
-
 [[noreturn]] void refuse_dimension(const ir::Expr& expr, std::string_view reason) {
   fail(ErrorCode::kUnsupported,
        "a dimension depends on {}, and {} at run time; fix its symbols with --dim=NAME=N",
@@ -70,7 +68,7 @@ vm::Operand DimensionCode::fold(Opcode opcode, const vm::Operands& operands) {
 
 // A register holds a narrow integer extended by its signedness, as ir::Scalar does.
 vm::Operand DimensionCode::narrow(ElementType type, const vm::Operand& wide) {
-  const int64_t spare = 64 - width_of(type);
+  const int64_t spare = 64 - bit_width_of(type);
   if (spare == 0) return wide;
   if (!is_signed(type)) return compute(Opcode::kAnd, {wide, ~uint64_t{0} >> spare});
   return compute(Opcode::kShiftRight, {compute(Opcode::kShiftLeft, {wide, spare}), spare});
@@ -105,7 +103,7 @@ vm::Operand DimensionCode::translate(const ir::Expr& expr, const vm::Operands& o
   const auto wrapped = [&](Opcode opcode, const vm::Operands& terms) {
     return narrow(type, fold(opcode, terms));
   };
-  const auto shift_count = [&] { return compute(Opcode::kAnd, {b, width_of(type) - 1}); };
+  const auto shift_count = [&] { return compute(Opcode::kAnd, {b, bit_width_of(type) - 1}); };
   const auto pick = [&](Opcode opcode, const vm::Operand& if_less, const vm::Operand& otherwise) {
     if (type != ElementType::kU64) return fold(opcode, operands);
     return compute(Opcode::kSelect, {compare(Opcode::kLess, type, a, b), if_less, otherwise});

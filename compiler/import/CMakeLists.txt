@@ -4,7 +4,7 @@ plait_library(plait_compiler_import
   SOURCES compose/builder.cc compose/contractions.cc compose/dimensions.cc compose/elementwise.cc
           compose/extents.cc compose/formulas.cc compose/gather.cc compose/grid_sample.cc
           compose/load_resolver.cc compose/reductions.cc compose/resample.cc compose/views.cc
-          compose/windows.cc
+          compose/windows.cc compose/quantisation.cc
           onnx/census.cc onnx/model.cc onnx/node.cc onnx/operators.cc onnx/scope.cc
           onnx/signature.cc onnx/weights.cc
           onnx/operators/image.cc onnx/operators/indexing.cc onnx/operators/linear.cc

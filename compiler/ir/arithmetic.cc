@@ -23,8 +23,6 @@ void fill_integers(std::span<Scalar> result, Operation operation) {
   for (size_t i = 0; i < result.size(); ++i) result[i].integer = static_cast<int64_t>(operation(i));
 }
 
-int bits_of(ElementType type) { return type == ElementType::kBool ? 1 : size_of(type) * 8; }
-
 // Brings results that were computed in 64 bits back to their type.
 void narrow(ElementType type, std::span<Scalar> result) {
   if (size_of(type) == 8) return;
@@ -33,7 +31,7 @@ void narrow(ElementType type, std::span<Scalar> result) {
   } else if (is_float(type)) {
     for (Scalar& value : result) value = round_to(type, value.real);
   } else {
-    const int spare = 64 - bits_of(type);
+    const int spare = 64 - bit_width_of(type);
     const auto top = [&](size_t i) { return static_cast<uint64_t>(result[i].integer) << spare; };
     if (is_signed(type)) {
       fill_integers(result, [&](size_t i) { return static_cast<int64_t>(top(i)) >> spare; });
@@ -45,7 +43,7 @@ void narrow(ElementType type, std::span<Scalar> result) {
 
 int64_t saturate(ElementType type, double value) {
   if (std::isnan(value)) return 0;
-  const int magnitude_bits = bits_of(type) - (is_signed(type) ? 1 : 0);
+  const int magnitude_bits = bit_width_of(type) - (is_signed(type) ? 1 : 0);
   const double limit = std::ldexp(1.0, magnitude_bits);
   const uint64_t greatest = ~uint64_t{0} >> (64 - magnitude_bits);
   if (value >= limit) return static_cast<int64_t>(greatest);
@@ -94,6 +92,9 @@ void apply_to_reals(ScalarOp op, Operands operands, std::span<Scalar> result) {
     case kLog: return each([&](size_t i) { return std::log(a(i)); });
     case kTanh: return each([&](size_t i) { return std::tanh(a(i)); });
     case kErf: return each([&](size_t i) { return std::erf(a(i)); });
+    case kSin: return each([&](size_t i) { return std::sin(a(i)); });
+    case kCos: return each([&](size_t i) { return std::cos(a(i)); });
+    case kAtan: return each([&](size_t i) { return std::atan(a(i)); });
     case kPow: return each([&](size_t i) { return std::pow(a(i), b(i)); });
     case kAdd: return each([&](size_t i) { return a(i) + b(i); });
     case kSub: return each([&](size_t i) { return a(i) - b(i); });
@@ -215,10 +216,10 @@ void apply_to_elements(ScalarOp op, ElementType result_type, ElementType operand
   } else {
     const auto step =
         is_signed(operand_type) ? apply_to_integers<int64_t> : apply_to_integers<uint64_t>;
-    step(op, bits_of(operand_type), operands, result);
+    step(op, bit_width_of(operand_type), operands, result);
     for (size_t next = 2; next < operands.size(); ++next) {
       const Scalar* pair[] = {result.data(), operands[next]};
-      step(op, bits_of(operand_type), pair, result);
+      step(op, bit_width_of(operand_type), pair, result);
     }
   }
   narrow(result_type, result);

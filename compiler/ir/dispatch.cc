@@ -50,7 +50,10 @@ void add_costs(const Expr& expr, std::unordered_set<Expr, ExprHash>& seen, int& 
     case kExp:
     case kLog:
     case kTanh:
-    case kErf: cost += 16; break;
+    case kErf:
+    case kAtan: cost += 16; break;
+    case kSin:
+    case kCos:
     case kPow: cost += 48; break;
     default: cost += 1;
   }

@@ -62,7 +62,7 @@ Interval hull(std::span<const Expr> choices) {
 Interval interval_of(ElementType type) {
   if (type == ElementType::kBool) return {0, 1};
   if (is_float(type) || size_of(type) == 8) return {};
-  const int64_t count = int64_t{1} << (8 * size_of(type));
+  const int64_t count = int64_t{1} << bit_width_of(type);
   return is_signed(type) ? Interval{-count / 2, count / 2 - 1} : Interval{0, count - 1};
 }
 

@@ -12,6 +12,7 @@ namespace {
 using enum ScalarOp;
 
 bool accepts(Typing typing, ElementType type) {
+  if (is_storage_type(type)) return typing == Typing::kChoice;
   switch (typing) {
     case Typing::kNumber: return type != ElementType::kBool;
     case Typing::kFloat: return is_float(type);

@@ -45,6 +45,9 @@ inline constexpr int kVariadic = -1;
   X(kLog,         "log",       1,         kFloat)                                                  \
   X(kTanh,        "tanh",      1,         kFloat)                                                  \
   X(kErf,         "erf",       1,         kFloat)                                                  \
+  X(kSin,        "sin",       1,         kFloat)                                                   \
+  X(kCos,        "cos",       1,         kFloat)                                                   \
+  X(kAtan,       "atan",      1,         kFloat)                                                   \
   X(kPow,         "pow",       2,         kFloat)                                                  \
   X(kAdd,         "add",       2,         kNumber)                                                 \
   X(kSub,         "sub",       2,         kNumber)                                                 \

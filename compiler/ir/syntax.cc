@@ -42,7 +42,9 @@ bool store_real(const Literal& literal, ElementType type, std::byte* address) {
   }
   if (!value) return false;
   store_float(type, address, literal.negative ? -*value : *value);
-  return std::isinf(load_float(type, address)) == std::isinf(*value);
+  const double stored = load_float(type, address);
+  if (is_storage_type(type) && std::isfinite(*value)) return *value <= largest_float(type);
+  return std::isinf(stored) == std::isinf(*value) && std::isnan(stored) == std::isnan(*value);
 }
 
 bool store_whole(const Literal& literal, ElementType type, std::byte* address) {

@@ -177,6 +177,7 @@ class Verifier {
           (combiner == Combiner::kSum || combiner == Combiner::kProduct)) {
         reject("cannot add or multiply i1 elements");
       }
+      if (is_storage_type(term.type())) reject("cannot reduce {} elements", name_of(term.type()));
       scope.accumulator = term.type();
     }
     check_whole(op.body, "the body");

@@ -20,9 +20,6 @@ static void* allocate_zeros(size_t count, size_t size) {
 
 static size_t element_size(plait_element_type type) {
   switch (type) {
-    case PLAIT_BOOL:
-    case PLAIT_I8:
-    case PLAIT_U8: return 1;
     case PLAIT_BF16:
     case PLAIT_F16:
     case PLAIT_I16:
@@ -30,7 +27,10 @@ static size_t element_size(plait_element_type type) {
     case PLAIT_F32:
     case PLAIT_I32:
     case PLAIT_U32: return 4;
-    default: return 8;
+    case PLAIT_F64:
+    case PLAIT_I64:
+    case PLAIT_U64: return 8;
+    default: return 1;
   }
 }
 

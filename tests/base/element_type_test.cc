@@ -59,6 +59,24 @@ TEST(ElementType, EveryShortFloatSurvivesAndEveryTieGoesToEven) {
   }
 }
 
+TEST(ElementType, StorageFloatsHaveTheirKnownLimits) {
+  for (const auto& [type, largest] : {std::pair(kF8E4M3, 448.0),
+                                      {kF8E4M3UZ, 240},
+                                      {kF8E5M2, 57344},
+                                      {kF8E5M2UZ, 57344},
+                                      {kF8E8M0, 0x1p127},
+                                      {kF6E2M3, 7.5},
+                                      {kF6E3M2, 28},
+                                      {kF4E2M1, 6}}) {
+    EXPECT_EQ(largest_float(type), largest) << name_of(type);
+  }
+  EXPECT_EQ(encode(kF8E4M3, -465), 0xff);
+  EXPECT_EQ(encode(kF8E4M3UZ, -1e-9), 0);
+  EXPECT_EQ(encode(kF8E5M2, 1e9), 0x7c);
+  EXPECT_EQ(encode(kF4E2M1, -INFINITY), 0xf);
+  EXPECT_EQ(encode(kF8E8M0, 3.9), 128);
+}
+
 TEST(ElementType, IntegersKeepTheirLowBitsAndExtendBySign) {
   const auto through = [](ElementType type, int64_t value) {
     char unaligned[9] = {};
@@ -66,6 +84,8 @@ TEST(ElementType, IntegersKeepTheirLowBitsAndExtendBySign) {
     return load_integer(type, unaligned + 1);
   };
   EXPECT_EQ(through(kI8, 0x1ff), -1);
+  EXPECT_EQ(through(kI4, 9), -7);
+  EXPECT_EQ(through(kU2, -1), 3);
   EXPECT_EQ(through(kU8, 0x1ff), 255);
   EXPECT_EQ(through(kU32, -1), UINT32_MAX);
   EXPECT_EQ(through(kI64, INT64_MIN), INT64_MIN);

@@ -44,11 +44,11 @@ TEST(Safetensors, NamesMayHaveAnyEscape) {
 
 TEST(Safetensors, WhatIsUnknownIsPassedOver) {
   const auto tensors = read_with_header(R"( { "__metadata__": {"a": "}"}, "x": {
-      "more": [1.5e-3, null, {"b": true}], "dtype": "F8_E4M3", "shape": [4], "data_offsets": [0, 4]
+      "more": [1.5e-3, null, {"b": true}], "dtype": "C64", "shape": [4], "data_offsets": [0, 4]
     } }  )");
   ASSERT_THAT(tensors, ElementsAre(Key("x")));
   EXPECT_EQ(tensors.at("x").element, std::nullopt);
-  EXPECT_EQ(tensors.at("x").dtype, "F8_E4M3");
+  EXPECT_EQ(tensors.at("x").dtype, "C64");
 }
 
 TEST(Safetensors, BadHeadersAreRefused) {

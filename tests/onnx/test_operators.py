@@ -24,6 +24,8 @@ def each(operators, arguments="x", **values):
 ELEMENTWISE = [
     each("Neg Abs Sign Floor Ceil Round Exp Erf Sinh Cosh Tanh Asinh Identity", x=("n", "m")),
     each("Sqrt Log Reciprocal", x=positive("m")),
+    each("Sin Cos Tan Atan", x=Input((37,), low=-1e5, high=1e5)),
+    each("Asin Acos", x=Input((37,), low=-1, high=1)),
     each("Acosh", x=Input((37,), low=1, high=100)),
     each("Atanh", x=Input((37,), low=-0.99, high=0.99)),
     each("Relu LeakyRelu Elu<alpha=0.5> Selu Celu<alpha=2.0> ThresholdedRelu Shrink", x=("n", 7)),

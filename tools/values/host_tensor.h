@@ -43,6 +43,13 @@ class HostTensor {
   const char* at(int64_t index) const { return data_.get() + index * element_size_; }
   char* at(int64_t index) { return data_.get() + index * element_size_; }
 
+  // NumPy's one-byte void type does not say which storage type it holds. Such a tensor has an
+  // arbitrary one, until `settle_type` is given the one that is expected.
+  void leave_type_open() { is_type_open_ = true; }
+  void settle_type(ElementType expected) {
+    if (is_type_open_ && is_storage_type(expected)) type_.element = expected;
+  }
+
  private:
   HostTensor(TensorType type, std::shared_ptr<char> data);
 
@@ -50,6 +57,7 @@ class HostTensor {
   int64_t element_size_;
   int64_t size_;
   std::shared_ptr<char> data_;
+  bool is_type_open_ = false;
 };
 
 }  // namespace plait::tools

@@ -18,11 +18,12 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 std::string code_of(ElementType type) {
   char letter = is_float(type) ? 'f' : is_signed(type) ? 'i' : 'u';
   if (type == ElementType::kBool) letter = 'b';
-  if (type == ElementType::kBF16) letter = 'V';
+  if (type == ElementType::kBF16 || is_storage_type(type)) letter = 'V';
   return fmt::format("{}{}", letter, size_of(type));
 }
 
 ElementType type_of(std::string_view code) {
+  if (code == "f1") return ElementType::kF8E5M2;  // As ml_dtypes saves it.
 #define PLAIT_MATCH(enumerator, ...) \
   if (code == code_of(ElementType::enumerator)) return ElementType::enumerator;
   PLAIT_ELEMENT_TYPES(PLAIT_MATCH)
@@ -126,6 +127,7 @@ HostTensor read_npy(std::string_view& bytes) {
   const std::string_view elements = take(bytes, type.byte_size(), type.to_string());
   HostTensor tensor =
       header.fortran_order() ? from_column_major(type, elements) : HostTensor(type, elements);
+  if (descr.ends_with("V1")) tensor.leave_type_open();
   if (descr.starts_with('>')) {
     for (int64_t i = 0; i < tensor.count(); ++i) std::reverse(tensor.at(i), tensor.at(i + 1));
   }

@@ -45,12 +45,12 @@ HostTensor random_tensor(const TensorType& type, std::string_view range, uint64_
 
 std::string default_random_range(ElementType type, int64_t index_limit) {
   if (type == ElementType::kBool) return "0..1";
+  if (type == ElementType::kF8E8M0) return "0.5..2";
   if (is_float(type)) return index_limit > 0 ? "0..0" : "-1..1";
-  if (index_limit > 0) {
-    const uint64_t most = UINT64_MAX >> (64 - 8 * size_of(type) + (is_signed(type) ? 1 : 0));
-    return fmt::format("0..{}", std::min<uint64_t>(index_limit - 1, most));
-  }
-  if (size_of(type) == 1) return is_signed(type) ? "-128..127" : "0..255";
+  const uint64_t most = UINT64_MAX >> (64 - bit_width_of(type) + (is_signed(type) ? 1 : 0));
+  if (index_limit > 0) return fmt::format("0..{}", std::min<uint64_t>(index_limit - 1, most));
+  if (size_of(type) == 1)
+    return fmt::format("{}..{}", is_signed(type) ? ~static_cast<int64_t>(most) : 0, most);
   return "0..1";
 }
 

@@ -85,6 +85,39 @@ Fields read_fields(std::string_view bytes) try {
   report_damage();
 }
 
+// ONNX stores these as one stream of bits, the least significant first.
+bool is_packed(ElementType type) { return is_storage_type(type) && bit_width_of(type) < 8; }
+
+int64_t packed_size(const TensorType& type) {
+  const int width = bit_width_of(type.element);
+  return type.count() / 8 * width + (type.count() % 8 * width + 7) / 8;
+}
+
+HostTensor unpacked(const TensorType& type, std::string_view bytes) {
+  if (bytes.size() != packed_size(type)) {
+    fail(ErrorCode::kDataLoss, "{} packs into {} bytes, but {} are stored", type.to_string(),
+         packed_size(type), bytes.size());
+  }
+  HostTensor tensor(type);
+  const int width = bit_width_of(type.element);
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    uint16_t pair = 0;
+    bytes.copy(reinterpret_cast<char*>(&pair), sizeof pair, i * width / 8);
+    *tensor.at(i) = static_cast<char>(pair >> (i * width % 8) & ((1 << width) - 1));
+  }
+  return tensor;
+}
+
+std::string packed(const HostTensor& tensor) {
+  std::string bytes(packed_size(tensor.type()), '\0');
+  const int width = bit_width_of(tensor.type().element);
+  for (int64_t bit = 0; bit < tensor.count() * width; ++bit) {
+    const int value = *tensor.at(bit / width) >> (bit % width) & 1;
+    bytes[bit / 8] = static_cast<char>(bytes[bit / 8] | value << (bit % 8));
+  }
+  return bytes;
+}
+
 }  // namespace
 
 HostTensor read_tensor_proto(std::string_view bytes) {
@@ -94,9 +127,16 @@ HostTensor read_tensor_proto(std::string_view bytes) {
   const std::optional<ElementType> element = element_type_from_code(code);
   if (!element) fail(ErrorCode::kUnsupported, "ONNX's element type {} is not supported", code);
   const TensorType type{*element, fields.lists[kDims]};
-  if (fields.raw_data) return {type, *fields.raw_data};
+  if (fields.raw_data) {
+    return is_packed(*element) ? unpacked(type, *fields.raw_data)
+                               : HostTensor(type, *fields.raw_data);
+  }
 
   const std::vector<int64_t>& elements = fields.lists[field_holding(*element)];
+  // Each entry of the list is a packed byte, except at a width of 6.
+  if (is_packed(*element) && 8 % bit_width_of(*element) == 0) {
+    return unpacked(type, std::string(elements.begin(), elements.end()));
+  }
   if (elements.size() != type.count()) {
     fail(ErrorCode::kDataLoss, "{} has {} elements, but {} are stored", type.to_string(),
          type.count(), elements.size());
@@ -114,7 +154,11 @@ std::string write_tensor_proto(const HostTensor& tensor, std::string_view name) 
   for (const int64_t extent : tensor.type().shape) writer.add_int64(kDims, extent);
   writer.add_int32(kDataType, static_cast<int32_t>(tensor.type().element));
   writer.add_string(kName, name.data(), name.size());
-  writer.add_bytes(kRawData, tensor.bytes().data(), tensor.bytes().size());
+  if (is_packed(tensor.type().element)) {
+    writer.add_bytes(kRawData, packed(tensor));
+  } else {
+    writer.add_bytes(kRawData, tensor.bytes().data(), tensor.bytes().size());
+  }
   return bytes;
 }
 

@@ -41,10 +41,13 @@ std::errc read_all(std::string_view text, Number& value, Base... base) {
   return rest == end ? error : std::errc::invalid_argument;
 }
 
+// The others have neither infinities nor payloads in their NaNs.
+bool is_ieee(ElementType type) { return !is_storage_type(type) || encoding_of(type).infinity != 0; }
+
 // The parsers take a magnitude, with the sign removed, and give the element's bits.
 
 std::errc parse_float(ElementType type, std::string_view text, uint64_t& bits) {
-  if (text.starts_with("nan(0x") && text.ends_with(')')) {
+  if (is_ieee(type) && text.starts_with("nan(0x") && text.ends_with(')')) {
     const std::errc error = read_all(text.substr(6, text.size() - 7), bits, 16);
     if (error != std::errc()) return error;
     if (bits == 0 || bits > fraction_mask(type)) return std::errc::result_out_of_range;
@@ -59,6 +62,12 @@ std::errc parse_float(ElementType type, std::string_view text, uint64_t& bits) {
     value = single;
   }
   bits = bits_of(type, value);
+  if (!is_ieee(type)) {
+    const bool is_held = std::isnan(value) ? encoding_of(type).nan != 0
+                                           : value <= largest_float(type) &&
+                                                 (value > 0 || encoding_of(type).sign != 0);
+    return is_held ? std::errc() : std::errc::result_out_of_range;
+  }
   const bool overflowed = std::isfinite(value) && bits == bits_of(type, INFINITY);
   return overflowed ? std::errc::result_out_of_range : std::errc();
 }
@@ -66,7 +75,7 @@ std::errc parse_float(ElementType type, std::string_view text, uint64_t& bits) {
 std::errc parse_whole(ElementType type, bool negative, std::string_view text, uint64_t& bits) {
   const bool hexadecimal = text.starts_with("0x");
   const std::errc error = read_all(text.substr(hexadecimal ? 2 : 0), bits, hexadecimal ? 16 : 10);
-  uint64_t most = type == ElementType::kBool ? 1 : UINT64_MAX >> (64 - 8 * size_of(type));
+  uint64_t most = UINT64_MAX >> (64 - bit_width_of(type));
   if (is_signed(type)) most >>= 1;
   if (negative) most = is_signed(type) ? most + 1 : 0;
   return error == std::errc() && bits > most ? std::errc::result_out_of_range : error;
@@ -75,12 +84,13 @@ std::errc parse_whole(ElementType type, bool negative, std::string_view text, ui
 std::string format_float(ElementType type, const void* address) {
   const double value = load_float(type, address);
   const uint64_t bits = load_bits(type, address);
-  if (std::isnan(value)) {
+  if (std::isnan(value) && is_ieee(type)) {
     const uint64_t fraction = bits & fraction_mask(type);
     const std::string nan = (bits & bits_of(type, -0.0)) != 0 ? "-nan" : "nan";
     return fraction == fraction_mask(type) / 2 + 1 ? nan : fmt::format("{}({:#x})", nan, fraction);
   }
-  if (type == ElementType::kF64 || std::isinf(value)) return fmt::format("{}", value);
+  if (type == ElementType::kF64 || is_storage_type(type) || std::isinf(value))
+    return fmt::format("{}", value);
   if (type == ElementType::kF32) return fmt::format("{}", static_cast<float>(value));
   for (int digits = 1;; ++digits) {
     double rounded = 0;
@@ -146,13 +156,17 @@ void parse_element(ElementType type, std::string_view text, void* address) {
   if (type == ElementType::kBool && (text == "true" || text == "True")) magnitude = "1";
   if (type == ElementType::kBool && (text == "false" || text == "False")) magnitude = "0";
   uint64_t bits = 0;
-  const std::errc error = is_float(type) ? parse_float(type, magnitude, bits)
-                                         : parse_whole(type, negative, magnitude, bits);
+  std::errc error = is_float(type) ? parse_float(type, magnitude, bits)
+                                   : parse_whole(type, negative, magnitude, bits);
+  if (error == std::errc() && negative && type == ElementType::kF8E8M0)
+    error = std::errc::result_out_of_range;
   if (error == std::errc::result_out_of_range) {
     reject("{} is out of range for {}", printable(text), name_of(type));
   }
   if (error != std::errc()) reject("{} is not a valid {}", quote(text), name_of(type));
-  if (negative) bits = is_float(type) ? bits | bits_of(type, -0.0) : -bits;
+  if (negative && !is_float(type)) return store_integer(type, address, static_cast<int64_t>(-bits));
+  if (negative)
+    bits = is_ieee(type) ? bits | bits_of(type, -0.0) : bits_of(type, -load_float(type, &bits));
   std::memcpy(address, &bits, size_of(type));
 }
 

@@ -88,6 +88,7 @@ HostTensor ValueFiles::raw(const std::string& path, const TensorType& type) {
     return at_place(path, [&] { return HostTensor(type, bytes); });
   }
   HostTensor tensor = first(path);
+  tensor.settle_type(type.element);
   if (tensor.type() != type) {
     reject("{}: holds {}, not {}", path, tensor.type().to_string(), type.to_string());
   }

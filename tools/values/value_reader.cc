@@ -217,6 +217,7 @@ HostTensor ValueReader::evaluate(const Parameters& parameters, size_t index,
                                  const Value& value) try {
   const Parameter& parameter = parameters[index];
   HostTensor tensor = value.tensor ? *value.tensor : parse(parameter, index, value.text);
+  tensor.settle_type(parameter.type.element);
   if (tensor.type().element != parameter.type.element) {
     reject("expected {}, {} {}", parameter.type.to_string(),
            value.tensor ? "but " + value.origin + " holds" : "got", tensor.type().to_string());

@@ -87,6 +87,12 @@ Expr expm1(const Expr& x) {
   return select(less(abs(x), like(x, 0.5)), (t + t) / (one - t), exp(x) - one);
 }
 
+Expr tan(const Expr& x) { return sin(x) / cos(x); }
+
+Expr asin(const Expr& x) { return atan(x / sqrt((like(x, 1) - x) * (like(x, 1) + x))); }
+
+Expr acos(const Expr& x) { return like(x, 2) * atan(sqrt((like(x, 1) - x) / (like(x, 1) + x))); }
+
 Expr cosh(const Expr& x) {
   const Expr half = half_exp(abs(x));
   return half + like(x, 0.25) / half;

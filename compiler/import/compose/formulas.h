@@ -19,6 +19,9 @@ inline Expr exp(const Expr& x) { return ir::apply(ir::ScalarOp::kExp, {x}); }
 inline Expr log(const Expr& x) { return ir::apply(ir::ScalarOp::kLog, {x}); }
 inline Expr tanh(const Expr& x) { return ir::apply(ir::ScalarOp::kTanh, {x}); }
 inline Expr erf(const Expr& x) { return ir::apply(ir::ScalarOp::kErf, {x}); }
+inline Expr sin(const Expr& x) { return ir::apply(ir::ScalarOp::kSin, {x}); }
+inline Expr cos(const Expr& x) { return ir::apply(ir::ScalarOp::kCos, {x}); }
+inline Expr atan(const Expr& x) { return ir::apply(ir::ScalarOp::kAtan, {x}); }
 inline Expr pow(const Expr& a, const Expr& b) { return ir::apply(ir::ScalarOp::kPow, {a, b}); }
 
 inline Expr is_nan(const Expr& x) { return ~equal(x, x); }
@@ -46,6 +49,9 @@ Expr shift_right(const Expr& x, const Expr& count);
 // These keep their relative accuracy near 0.
 Expr log1p(const Expr& x);
 Expr expm1(const Expr& x);
+Expr tan(const Expr& x);
+Expr asin(const Expr& x);
+Expr acos(const Expr& x);
 Expr sinh(const Expr& x);
 Expr cosh(const Expr& x);
 Expr asinh(const Expr& x);

@@ -317,10 +317,7 @@ Model read_model(const std::string& path) {
 std::string element_name(int64_t code) {
   if (const auto type = element_type_from_code(code)) return std::string(name_of(*type));
   static const std::map<int64_t, std::string_view> kOthers = {
-      {0, "undefined"},     {8, "string"},          {14, "complex64"},  {15, "complex128"},
-      {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"},
-      {21, "uint4"},        {22, "int4"},           {23, "float4e2m1"}, {24, "float8e8m0"},
-      {25, "uint2"},        {26, "int2"},           {27, "float6e2m3"}, {28, "float6e3m2"}};
+      {0, "undefined"}, {8, "string"}, {14, "complex64"}, {15, "complex128"}};
   const auto found = kOthers.find(code);
   return found == kOthers.end() ? fmt::format("number {}", code) : std::string(found->second);
 }

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/import/compose/quantisation.h"
+#include "compiler/import/compose/views.h"
 #include "compiler/ir/text.h"
 
 namespace plait::compiler::onnx {
@@ -39,13 +41,21 @@ std::string external_path(const fs::path& model, std::string_view location) {
   return path;
 }
 
+// How many bits each element takes in the file. Lists of integers pack only the widths that
+// divide 8.
+int64_t stored_width(const TensorProto& tensor, ElementType element) {
+  const int width = bit_width_of(element);
+  const bool is_listed = !tensor.external && tensor.mapped.empty();
+  return !is_storage_type(element) || (is_listed && 8 % width != 0) ? 8 * size_of(element) : width;
+}
+
 int64_t bytes_needed(const TensorProto& tensor, const ir::TensorType& type) {
-  int64_t bytes = size_of(type.element);
+  int64_t bits = stored_width(tensor, type.element);
   for (const int64_t extent : tensor.dims) {
-    if (extent >= 0 && !__builtin_mul_overflow(bytes, extent, &bytes)) continue;
+    if (extent >= 0 && !__builtin_mul_overflow(bits, extent, &bits)) continue;
     fail(ErrorCode::kDataLoss, "has the impossible shape {}", ir::to_string(type.shape));
   }
-  return bytes;
+  return bits / 8 + (bits % 8 != 0 ? 1 : 0);
 }
 
 }  // namespace
@@ -89,7 +99,10 @@ compose::Tensor Weights::load(const TensorProto& tensor) {
     fail(ErrorCode::kDataLoss, "{} takes {} bytes, but {} are stored", ir::to_string(type), needed,
          data.bytes().size());
   }
-  return builder_.constant(type, std::move(data));
+  if (stored_width(tensor, type.element) >= 8) return builder_.constant(type, std::move(data));
+  const compose::Tensor bytes = builder_.constant({ElementType::kU8, {needed}}, std::move(data));
+  builder_.name(bytes, tensor.name);
+  return reshape(unpack(bytes, type.element, type.elements()), type.shape);
 }
 
 }  // namespace plait::compiler::onnx

@@ -15,7 +15,7 @@ class Weights {
   Weights(const Model& model, compose::Builder& builder) : model_(model), builder_(builder) {}
 
   // Throws unless exactly the bytes that its shape needs are there. External data must lie within
-  // the model's folder.
+  // the model's folder. Elements that are narrower than a byte stay packed.
   compose::Tensor load(const TensorProto& tensor);
 
  private:

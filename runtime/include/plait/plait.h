@@ -97,7 +97,8 @@ PLAIT_API void plait_machine_release(const plait_machine_info* machine);
 
 // ---- Modules ------------------------------------------------------------------------------------
 
-// The codes are ONNX's. A PLAIT_BOOL element is one byte.
+// The codes are ONNX's. A PLAIT_BOOL element is one byte. So is each one from PLAIT_F8E4M3FN on: a
+// narrower element lies in the low bits, and the others are ignored.
 typedef enum plait_element_type {
   PLAIT_F32 = 1,
   PLAIT_U8 = 2,
@@ -111,7 +112,19 @@ typedef enum plait_element_type {
   PLAIT_F64 = 11,
   PLAIT_U32 = 12,
   PLAIT_U64 = 13,
-  PLAIT_BF16 = 16
+  PLAIT_BF16 = 16,
+  PLAIT_F8E4M3FN = 17,
+  PLAIT_F8E4M3FNUZ = 18,
+  PLAIT_F8E5M2 = 19,
+  PLAIT_F8E5M2FNUZ = 20,
+  PLAIT_U4 = 21,
+  PLAIT_I4 = 22,
+  PLAIT_F4E2M1FN = 23,
+  PLAIT_F8E8M0FNU = 24,
+  PLAIT_U2 = 25,
+  PLAIT_I2 = 26,
+  PLAIT_F6E2M3FN = 27,
+  PLAIT_F6E3M2FN = 28
 } plait_element_type;
 
 // A symbolic dimension. Within a call, all the input dimensions that name it must be equal.

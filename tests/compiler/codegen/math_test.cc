@@ -1,9 +1,10 @@
-// The expansions of functions and of 16-bit floats, as compiled code, against the interpreter.
+// The expansions of functions and of narrow types, as compiled code, against the interpreter.
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 #include "compiler/ir/text.h"
@@ -42,6 +43,9 @@ std::vector<double> arguments(ElementType type) {
     const double power = std::exp2(exponents * fraction);
     values.insert(values.end(), {9 * fraction, 0.8 * exponents * fraction, power, -power});
   }
+  // The floats that come nearest to a multiple of π/2, and others whose sine or cosine cancels.
+  values.insert(values.end(), {0x1.f37c8ap+95, 0x1.6ac5b262ca1ffp+849, largest_float(type)});
+  for (int i = 1; i < 500; ++i) values.push_back(i * i * std::numbers::pi / 2);
   return values;
 }
 
@@ -60,9 +64,39 @@ void expect_accurate(const std::string& body, ElementType type, double tolerance
 }
 
 TEST_P(Math, FunctionsAreWithinTheirStatedError) {
-  for (const std::string name : {"exp", "log", "tanh", "erf"}) {
+  for (const std::string name : {"exp", "log", "tanh", "erf", "sin", "cos", "atan"}) {
     expect_accurate(name + "(%x[i])", ElementType::kF32, 5e-7);
     expect_accurate(name + "(%x[i])", ElementType::kF64, 1e-14);
+  }
+}
+
+TEST_P(Math, SigmoidsAreRoundedWellNearOne) {
+  std::vector<double> values;
+  for (int i = 0; i < 4096; ++i) values.push_back((i % 2 == 0 ? 1 : -1) * (2 + i / 512.0));
+  const ir::Tensor x = ir::tensor_of(ElementType::kF32, {std::ssize(values)}, values);
+  for (const std::string name : {"tanh", "erf"}) {
+    const std::vector<double> actual = evaluate(name + "(%x[i])", ElementType::kF32, x).actual;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const double exact = name == "erf" ? std::erf(values[i]) : std::tanh(values[i]);
+      if (std::abs(exact) < 0.999) continue;
+      ASSERT_NEAR(actual[i], exact, 4e-8) << name << " at " << values[i];
+    }
+  }
+}
+
+TEST_P(Math, WholePowersAreExact) {
+  for (const ElementType type : {ElementType::kF32, ElementType::kF64}) {
+    const bool is_single = type == ElementType::kF32;
+    const std::vector<double> pairs = {3,   4,
+                                       -7,  5,
+                                       10,  is_single ? 10.0 : 22.0,
+                                       1.5, 15,
+                                       -4,  -3,
+                                       2,   is_single ? 127.0 : 1023.0,
+                                       2,   is_single ? -120.0 : -1000.0};
+    const auto [expected, actual] = evaluate("pow(%x[i - i % 2], %x[i])", type,
+                                             ir::tensor_of(type, {std::ssize(pairs)}, pairs));
+    for (size_t i = 1; i < pairs.size(); i += 2) EXPECT_EQ(actual[i], expected[i]) << pairs[i - 1];
   }
 }
 
@@ -73,6 +107,7 @@ TEST_P(Math, PowFollowsC) {
     expect_accurate(body, ElementType::kF32, 5e-7);
   }
   expect_accurate("pow(%x[i], 2.3)", ElementType::kF64, 1e-12);
+  expect_accurate("pow(%x[i], round(%x[n - 1 - i]))", ElementType::kF64, 1e-12);
 }
 
 void expect_identical(const Outcome& outcome) {
@@ -96,6 +131,23 @@ TEST_P(Math, EveryHalfFloatConvertsAndRoundsExactly) {
     expect_identical(evaluate("f32(%x[i])", ElementType::kF32, all));
     // Three quarters of a value lies halfway between two others for some, and rounds for most.
     expect_identical(evaluate("%x[i] * 0.75 + %x[i] * %x[i]", type, all));
+  }
+}
+
+TEST_P(Math, EveryStorageTypeConvertsExactly) {
+  // Every f16 meets each tie and limit of the narrower floats, and its low byte takes every value.
+  std::vector<double> patterns(1 << 16);
+  std::iota(patterns.begin(), patterns.end(), 0);
+  ir::Tensor all = ir::tensor_of(ElementType::kU16, {1 << 16}, patterns);
+  all.element = ElementType::kF16;
+  for (int code = 0; code < 256; ++code) {
+    const std::optional<ElementType> type = element_type_from_code(code);
+    if (!type || !is_storage_type(*type)) continue;
+    SCOPED_TRACE(name_of(*type));
+    expect_identical(evaluate(fmt::format("{}(%x[i])", name_of(*type)), *type, all));
+    expect_identical(evaluate(
+        fmt::format("if(i < 256, f32(bitcast({0}, ui8(i))), f32({0}(i - 999)))", name_of(*type)),
+        ElementType::kF32, all));
   }
 }
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/formulas.h"
+#include "compiler/import/compose/quantisation.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace plait::compiler::onnx {
@@ -40,8 +41,31 @@ Tensor bit_shift(const Node& node) {
   return map(node.input(0), node.input(1), left ? shift_left : shift_right);
 }
 
+Tensor cast_elements(const Node& node, ElementType type) {
+  const bool saturates = node.flag("saturate", true);
+  const auto rounding =
+      node.choice<PowerRounding>("round_mode", {{"up", PowerRounding::kUp},
+                                                {"down", PowerRounding::kDown},
+                                                {"nearest", PowerRounding::kNearest}});
+  if (!is_storage_type(type) || type == node.input(0).element()) return cast(type, node.input(0));
+  return map(node.input(0), [&](E x) {
+    if (type == ElementType::kF8E8M0) return to_power_of_two(x, rounding, saturates);
+    if (is_float(type)) return saturates ? saturating_cast(type, x) : cast(type, x);
+    if (!is_float(x.type())) return cast(type, x);
+    // ONNX leaves a float that is out of range undefined, and its reference evaluator gives zero.
+    const Expr whole = cast(ElementType::kI32, x);
+    const Expr wrapped = cast(type, whole);
+    return select(equal(cast(whole.type(), wrapped), whole), wrapped, like(wrapped, 0));
+  });
+}
+
 Tensor bit_cast_elements(const Node& node) {
   const ElementType type = node.element_type("to");
+  const ElementType from = node.input(0).element();
+  if ((is_storage_type(type) || is_storage_type(from)) &&
+      bit_width_of(type) != bit_width_of(from)) {
+    reject("cannot bitcast {} to {}", name_of(from), name_of(type));
+  }
   return map(node.input(0), [&](E x) {
     const bool has_bool = type == ElementType::kBool || x.type() == ElementType::kBool;
     return has_bool && size_of(type) == size_of(x.type()) ? cast(type, x) : bitcast(type, x);
@@ -135,6 +159,12 @@ constexpr Operator kMathOperators[] = {
     {"Log", 1, log},
     {"Log1p", 29, log1p},
     {"Erf", 9, erf},
+    {"Sin", 7, sin},
+    {"Cos", 7, cos},
+    {"Tan", 7, tan},
+    {"Asin", 7, asin},
+    {"Acos", 7, acos},
+    {"Atan", 7, atan},
     {"Sinh", 9, sinh},
     {"Cosh", 9, cosh},
     {"Tanh", 1, tanh},
@@ -163,8 +193,8 @@ constexpr Operator kMathOperators[] = {
 
     {"Identity", 1, [](const Node& n) { return n.input(0); }},
     {"Dropout", 7, dropout},
-    {"Cast", 6, [](const Node& n) { return cast(n.element_type("to"), n.input(0)); }},
-    {"CastLike", 15, [](const Node& n) { return cast(n.input(1).element(), n.input(0)); }},
+    {"Cast", 6, [](const Node& n) { return cast_elements(n, n.element_type("to")); }},
+    {"CastLike", 15, [](const Node& n) { return cast_elements(n, n.input(1).element()); }},
     {"BitCast", 26, bit_cast_elements},
 
     {"Relu", 1, relu},

@@ -1,9 +1,9 @@
-// Operators on integers that stand for (integer - zero point) * scale.
+// Operators on narrow numbers that stand for (number - zero point) * scale.
 #include "base/error.h"
 #include "compiler/import/compose/contractions.h"
 #include "compiler/import/compose/elementwise.h"
-#include "compiler/import/compose/formulas.h"
-#include "compiler/import/compose/reductions.h"
+#include "compiler/import/compose/quantisation.h"
+#include "compiler/import/compose/views.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/operators/window_attributes.h"
 
@@ -13,72 +13,53 @@ namespace {
 using namespace compose;
 using enum ElementType;
 
-// Makes a scale or a zero point broadcast against `x`. A vector goes along `axis`.
-Tensor spread(const Tensor& parameter, const Tensor& x, int64_t axis) {
-  if (ir::element_count(parameter.shape()) == 1) return reshape(parameter, {});
-  if (parameter.rank() != 1) return parameter;
-  return align_with(broadcast_to(parameter, {x.extent(axis)}), x, axis);
-}
-
-// The same for an input of QuantizeLinear or DequantizeLinear, which may also be given by blocks.
+// A scale or a zero point of QuantizeLinear or DequantizeLinear, which may be given by blocks.
 Tensor spread_input(const Node& node, size_t position) {
   const Tensor& x = node.input(0);
   const int64_t axis = node.integer("axis", 1);
   const int64_t block = node.integer("block_size", 0);
-  if (block <= 0) return broadcast_to(spread(node.input(position), x, axis), x.shape());
-  const int along = x.axis(axis);
-  const Tensor blocks =
-      broadcast_to(node.input(position), with(x.shape(), along, ceil_div(x.extent(along), block)));
-  return node.builder().compute(x.shape(), [&](const Index& i) {
-    return blocks(with(i, along, floor_div(i[along], block)));
-  });
-}
-
-// Rounds, adds the zero point, and saturates to its type.
-Tensor round_to_integers(const Tensor& real, const Tensor& zero_point) {
-  if (is_float(zero_point.element())) reject("the zero point must be an integer");
-  return map_all({{real, zero_point}},
-                 [](Exprs x) { return cast(x[1].type(), round(x[0]) + cast(x[0].type(), x[1])); });
+  if (block < 0) reject("block_size is {}", block);
+  // ONNX's tests give blocked scales a single zero point.
+  if (block > 0 && ir::element_count(node.input(position).shape()) != 1)
+    return spread_blocks(node.input(position), x.shape(), x.axis(axis), block);
+  return broadcast_to(spread(node.input(position), x, axis), x.shape());
 }
 
 Tensor quantize_linear(const Node& node) {
   const Tensor scale = spread_input(node, 1);
-  const ElementType precision = node.element_type("precision", scale.element());
+  const Tensor& x = node.input(0);
+  // Integers and powers of two cannot be divided in their own type.
+  const bool divides = is_float(scale.element()) && !is_storage_type(scale.element());
+  const ElementType precision = node.element_type("precision", divides ? scale.element() : kF32);
   const Tensor zero_point =
       node.optional_input(2)
           ? spread_input(node, 2)
           : full(node.builder(), {}, ir::number(node.element_type("output_dtype", kU8), 0));
-  return round_to_integers(widen(cast(precision, node.input(0)) / cast(precision, scale)),
-                           zero_point);
+  if (node.element_type("output_dtype", zero_point.element()) != zero_point.element()) {
+    reject("output_dtype is not the zero point's type, {}", name_of(zero_point.element()));
+  }
+  return round_to_steps(widen(cast(precision, x) / cast(precision, scale)), zero_point,
+                        node.flag("saturate", true));
 }
 
 Tensor dequantize_linear(const Node& node) {
   const Tensor scale = spread_input(node, 1);
-  Tensor steps = cast(kI32, node.input(0));
-  if (node.optional_input(2)) steps = steps - cast(kI32, spread_input(node, 2));
+  const Tensor steps = centred(
+      node.input(0), node.optional_input(2) ? std::optional(spread_input(node, 2)) : std::nullopt);
   return cast(node.element_type("output_dtype", scale.element()),
               cast(kF32, steps) * cast(kF32, scale));
 }
 
 Results dynamic_quantize_linear(const Node& node) {
-  const Tensor& x = node.input(0);
-  const Axes axes = axes_between(0, x.rank());
-  const Tensor low =
-      map(reduce(x, axes, ir::Combiner::kMin), [](const Expr& e) { return min(e, like(e, 0)); });
-  const Tensor high = map(reduce(x, axes, ir::Combiner::kMax), relu);
-  const Tensor scale = map(high - low, [](const Expr& width) {
-    return select(equal(width, like(width, 0)), like(width, 1), width / like(width, 255));
-  });
-  const Tensor zero_point =
-      map(low / scale, [](const Expr& steps) { return cast(kU8, round(-steps)); });
-  return {round_to_integers(x / scale, zero_point), scale, zero_point};
+  const auto [steps, scale, zero_point] = quantise_dynamically(node.input(0));
+  return {steps, scale, zero_point};
 }
 
-// An input less its zero point, as i32.
+// An input less its zero point.
 Tensor centred_input(const Node& node, size_t position, size_t zero_point, int64_t axis) {
-  Tensor x = cast(kI32, node.input(position));
-  if (!node.optional_input(zero_point)) return x;
-  return x - cast(kI32, spread(node.input(zero_point), x, axis));
+  const Tensor& x = node.input(position);
+  const Tensor* zero = node.optional_input(zero_point);
+  return centred(x, zero ? std::optional(spread(*zero, x, axis)) : std::nullopt);
 }
 
 Tensor matmul_integer(const Node& node) {
@@ -100,7 +81,7 @@ Tensor requantise(const Node& node, const Tensor& sums, int64_t a_axis, int64_t 
     return cast(kF32, spread(node.input(position), sums, axis));
   };
   const Tensor factor = scale(1, a_axis) * scale(4, b_axis) / scale(6, a_axis);
-  return round_to_integers(cast(kF32, sums) * factor, spread(node.input(7), sums, a_axis));
+  return round_to_steps(cast(kF32, sums) * factor, spread(node.input(7), sums, a_axis));
 }
 
 Tensor qlinear_matmul(const Node& node) {
