@@ -134,7 +134,9 @@ Ref<hal::Fence> Call::define_results() {
 }
 
 void Call::start_watch(const plait_call& request) {
-  if (request.timeout_ns == 0 && request.cancel_token == nullptr) return;
+  // A blocking call stops its own work when it fails.
+  const bool may_leave_work = function_->signature().has_control_flow && host_.blocking == nullptr;
+  if (request.timeout_ns == 0 && request.cancel_token == nullptr && !may_leave_work) return;
   const hal::TimelinePool& timelines = host_.binding.timelines();
   watch_ = Ref(new (timelines.blocks())
                    Watch({*function_, inputs_, wait_.get(), invocation_, timelines}));

@@ -6,6 +6,8 @@
 
 #include "base/kernel_abi.h"
 #include "compiler/emit/constant_code.h"
+#include "compiler/emit/control_code.h"
+#include "compiler/emit/frame_code.h"
 #include "compiler/emit/function_code.h"
 #include "compiler/emit/signature.h"
 
@@ -61,29 +63,31 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
 
   std::vector<std::shared_ptr<const ir::Function>> functions;
   for (ir::Function& function : program.functions) {
+    declare_function(module, function);
     functions.push_back(std::make_shared<const ir::Function>(std::move(function)));
   }
   ConstantCode constant_code(module);
   std::vector<std::vector<LoadedConstants>> constants(functions.size());
-  const auto emit = [&](size_t index, Visibility visibility) {
+  const auto emit = [&](size_t index) {
+    if (!functions[index]->is_straight()) return emit_control(module, *functions[index]);
     std::ranges::move(constant_code.load(functions[index], plans[index]),
                       std::back_inserter(constants[index]));
-    return emit_function(module,
-                         {*functions[index], schedules[index], plans[index],
-                          kernels.launches[index], constants[index]},
-                         visibility);
+    emit_function(module, {*functions[index], schedules[index], plans[index],
+                           kernels.launches[index], constants[index]});
   };
 
   // Derivations come first, while there is most room for their parameters.
-  const size_t exported = functions.size() - derivations.size();
+  const size_t own = functions.size() - derivations.size();
   for (size_t index = 0; index < derivations.size(); ++index) {
     const Derivation& derivation = derivations[index];
-    const vm::Function code = emit(exported + index, Visibility::kInternal);
+    emit(own + index);
+    const vm::Function code = module.functions.at(functions[own + index]->name)->id();
     std::ranges::move(constant_code.derive(derivation, *functions[derivation.function], code),
                       std::back_inserter(constants[derivation.function]));
   }
-  for (size_t index = 0; index < exported; ++index) {
-    emit(index, Visibility::kExported);
+  for (size_t index = 0; index < own; ++index) {
+    emit(index);
+    if (functions[index]->linkage != ir::Linkage::kExported) continue;
     description.signatures.push_back(std::make_unique<schema::SignatureT>(
         signature_of(*functions[index], schedules[index], plans[index], profile)));
   }

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "compiler/emit/dimension_code.h"
+#include "compiler/emit/frame_code.h"
 #include "compiler/ir/text.h"
 
 namespace plait::compiler {
@@ -53,33 +53,25 @@ class BindingTable {
   Positions positions_;
 };
 
-// With its details spelled out.
-std::string message_of(const ir::Op& requirement) {
-  std::string message = requirement.message;
-  size_t position = 0;
-  for (const ir::Expr& detail : requirement.details) {
-    position = message.find("{}", position);
-    message.replace(position, 2, ir::to_string(detail));
-  }
-  return message;
-}
-
 class FunctionCode {
  public:
-  FunctionCode(ModuleCode& module, const PlannedFunction& planned, vm::FunctionBuilder& code)
+  FunctionCode(ModuleCode& module, const PlannedFunction& planned)
       : module_(module),
         function_(planned.function),
         schedule_(planned.schedule),
         plan_(planned.plan),
         launches_(planned.launches),
-        code_(code),
-        dimensions_(code_),
+        frame_(module, function_),
+        code_(frame_.code()),
+        dimensions_(frame_.dimensions()),
         arenas_(schedule_.device_count) {}
 
   // Whatever can fail comes before the first submission.
   void emit(std::span<const LoadedConstants> constants) {
     read_inputs();
-    check_requirements();
+    for (const ir::Op& op : function_.ops) {
+      if (op.kind == ir::OpKind::kRequire) frame_.require(op);
+    }
     check_extents();
     find_constants(constants);
     allocate();
@@ -102,29 +94,9 @@ class FunctionCode {
   }
 
   void read_inputs() {
-    ir::ExprMap<bool> defined;
-    size_t position = 0;
-    for (const ir::ValueId input : function_.inputs()) {
-      const vm::Reference tensor = code_.argument(++position);
-      const ir::Shape& shape = function_.ops[input].type.shape;
-      for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (!shape[axis].is(ir::ScalarOp::kSymbol) || !defined.emplace(shape[axis], true).second) {
-          continue;
-        }
-        dimensions_.define(shape[axis], call(HalImport::kTensorDim, {tensor, axis})[0]);
-      }
+    for (const auto& [input, tensor] : frame_.enter()) {
       const std::vector<vm::Register> place = call(HalImport::kTensorBuffer, {tensor});
       addresses_[{input, kHostDevice}] = {place[0], place[1]};
-    }
-  }
-
-  void check_requirements() {
-    for (const ir::Op& op : function_.ops) {
-      if (op.kind != ir::OpKind::kRequire || ir::is_true(op.body)) continue;
-      if (ir::is_false(op.body)) reject("{}", printable(message_of(op)));
-      vm::Operands details;
-      for (const ir::Expr& detail : op.details) details.push_back(dimensions_.value(detail));
-      code_.check(dimensions_.value(op.body), op.message, std::move(details));
     }
   }
 
@@ -283,8 +255,9 @@ class FunctionCode {
   const Schedule& schedule_;
   const MemoryPlan& plan_;
   std::span<const Kernels::Launches> launches_;
+  FrameCode frame_;
   vm::FunctionBuilder& code_;
-  DimensionCode dimensions_;
+  DimensionCode& dimensions_;
 
   std::vector<vm::Reference> arenas_;
   // Of all but the values that lie at their own offset in an arena.
@@ -294,16 +267,8 @@ class FunctionCode {
 
 }  // namespace
 
-vm::Function emit_function(ModuleCode& module, const PlannedFunction& planned,
-                           Visibility visibility) {
-  const ir::Function& function = planned.function;
-  const std::string type = fmt::format("r{}:r{}", std::string(function.inputs().size(), 'r'),
-                                       std::string(function.outputs.size(), 'r'));
-  vm::FunctionBuilder& code = visibility == Visibility::kExported
-                                  ? module.builder.export_function(function.name, type)
-                                  : module.builder.function(function.name, type);
-  FunctionCode(module, planned, code).emit(planned.constants);
-  return code.id();
+void emit_function(ModuleCode& module, const PlannedFunction& planned) {
+  FunctionCode(module, planned).emit(planned.constants);
 }
 
 }  // namespace plait::compiler

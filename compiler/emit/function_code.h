@@ -1,7 +1,10 @@
 // The bytecode of one tensor function.
 #pragma once
 
+#include <map>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/hal_abi.h"
@@ -31,6 +34,10 @@ struct ModuleCode {
   vm::ModuleBuilder builder;
   vm::FunctionBuilder& initializer = builder.initializer("$initialize");
   std::vector<Device> devices;
+  // By name. All are declared before any has code, so that they can call each other.
+  std::map<std::string, vm::FunctionBuilder*> functions;
+  // Those that bytecode calls. The runtime checks the arguments of the others.
+  std::set<std::string> called;
 };
 
 // Constants that the initializer has put on a device.
@@ -50,11 +57,7 @@ struct PlannedFunction {
   std::span<const LoadedConstants> constants;  // They cover the plan's pools.
 };
 
-enum class Visibility : uint8_t { kInternal, kExported };
-
-// Follows the convention of base/hal_abi.h. The initializer records the function's partitions, and
-// may call it after that.
-vm::Function emit_function(ModuleCode& module, const PlannedFunction& planned,
-                           Visibility visibility);
+// For a straight function. The initializer records its partitions, and may call it after that.
+void emit_function(ModuleCode& module, const PlannedFunction& planned);
 
 }  // namespace plait::compiler

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/ir/control.h"
 #include "compiler/ir/text.h"
 #include "compiler/schedule/cost_model.h"
 #include "compiler/schedule/footprint.h"
@@ -65,9 +66,11 @@ void describe_tensor(schema::TensorInfoT& tensor, const std::string& name,
   for (const ir::Expr& extent : type.shape) {
     schema::DimensionT& dimension = append_to(tensor.shape);
     dimension.extent = extent.as_integer().value_or(-1);
-    if (extent.is(ir::ScalarOp::kSymbol)) {
-      dimension.symbol =
-          std::ranges::find(symbols, extent.symbol().name, &ir::Symbol::name) - symbols.begin();
+    const auto symbol = extent.is(ir::ScalarOp::kSymbol)
+                            ? std::ranges::find(symbols, extent.symbol().name, &ir::Symbol::name)
+                            : symbols.end();
+    if (symbol != symbols.end()) {
+      dimension.symbol = symbol - symbols.begin();
     } else if (dimension.extent < 0) {
       dimension.formula = ir::to_string(extent);
     }
@@ -97,7 +100,11 @@ schema::SignatureT signature_of(const ir::Function& function, const Schedule& sc
                                 const MemoryPlan& plan, const Profile& profile) {
   schema::SignatureT signature;
   signature.name = function.name;
-  const std::vector<ir::Symbol> symbols = function.symbols();
+  std::vector<ir::Symbol> symbols = function.symbols();
+  const ir::Definitions definitions(function);
+  std::erase_if(symbols, [&](const ir::Symbol& symbol) {
+    return definitions.of(symbol) != ir::Definitions::kAtEntry;
+  });
   for (const ir::Symbol& symbol : symbols) {
     schema::SymbolT& entry = append_to(signature.symbols);
     entry.name = symbol.name;
@@ -115,6 +122,11 @@ schema::SignatureT signature_of(const ir::Function& function, const Schedule& sc
   for (const ir::Output& output : function.outputs) {
     describe_tensor(append_to(signature.outputs), output.name, function.ops[output.value].type,
                     symbols);
+  }
+
+  if (!function.is_straight()) {
+    signature.has_control_flow = true;
+    return signature;
   }
 
   Sizes sizes = Sizes::typical();

@@ -1,7 +1,8 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 plait_library(plait_compiler_import
-  SOURCES compose/builder.cc compose/contractions.cc compose/dimensions.cc compose/elementwise.cc
+  SOURCES compose/builder.cc compose/contractions.cc compose/control.cc
+          compose/dimensions.cc compose/elementwise.cc
           compose/extents.cc compose/formulas.cc compose/gather.cc compose/grid_sample.cc
           compose/load_resolver.cc compose/reductions.cc compose/resample.cc compose/views.cc
           compose/windows.cc compose/quantisation.cc

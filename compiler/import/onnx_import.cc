@@ -17,7 +17,7 @@ void check_supported(const onnx::Model& model) {
   if (!unsupported.empty()) fail(ErrorCode::kUnsupported, "unsupported operators: {}", unsupported);
 }
 
-ir::Function import_graph(const onnx::Model& model, const ImportOptions& options) {
+void import_graph(const onnx::Model& model, const ImportOptions& options, ir::Program& program) {
   const onnx::GraphProto& graph = model.graph;
   onnx::Importer importer(model);
   onnx::Scope scope(importer);
@@ -30,7 +30,7 @@ ir::Function import_graph(const onnx::Model& model, const ImportOptions& options
   for (size_t n = 0; n < outputs.size(); ++n) {
     importer.builder.add_output(std::string(graph.outputs[n].name), outputs[n]);
   }
-  return importer.builder.finish();
+  importer.builder.finish(program);
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ ir::Program import_onnx(const std::string& path, const ImportOptions& options) {
   ir::Program program;
   try {
     check_supported(model);
-    program.functions.push_back(import_graph(model, options));
+    import_graph(model, options, program);
   } catch (const Error& error) {
     throw error.at(path);
   }

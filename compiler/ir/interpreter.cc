@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/ir/control.h"
 #include "compiler/ir/element_stream.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verifier.h"
@@ -78,9 +79,50 @@ class Reducer {
   std::span<const Scalar> pending_;
 };
 
+// What passes into or out of a function.
+struct Passed {
+  std::vector<int64_t> dimensions;
+  std::vector<Tensor> tensors;
+};
+
+// What a function can reach beyond its arguments.
+struct Surroundings {
+  const Callees& callees;
+  const Parameters& parameters;
+  int depth = 0;
+};
+
 class Interpreter {
  public:
   explicit Interpreter(const Function& function) : function_(function) {}
+
+  Passed run(const Passed& arguments, const Surroundings& surroundings) {
+    bind(function_.arguments, arguments.dimensions);
+    bind(arguments.tensors);
+    bind(surroundings.parameters);
+    const Definitions definitions(function_);
+    std::multimap<ValueId, ValueId> requirements;
+    std::vector<ValueId> wanted;
+    for (ValueId value = 0; value < std::ssize(function_.ops); ++value) {
+      const Op& op = function_.ops[value];
+      if (op.kind == OpKind::kRequire) requirements.emplace(definitions.latest(op), value);
+      if (op.is_control()) wanted.push_back(value);
+    }
+    const auto check_after = [&](ValueId value) {
+      for (auto [at, end] = requirements.equal_range(value); at != end; ++at) {
+        check(function_.ops[at->second]);
+      }
+    };
+    check_after(Definitions::kAtEntry);
+    for (const Output& output : function_.outputs) wanted.push_back(output.value);
+    materialise(wanted, [&](ValueId value) {
+      control(value, surroundings);
+      check_after(value);
+    });
+    Passed results = {evaluate(function_.returned_dimensions)};
+    for (const Output& output : function_.outputs) results.tensors.push_back(tensor(output.value));
+    return results;
+  }
 
   void bind(std::span<const Tensor> inputs) {
     const std::vector<ValueId> values = function_.inputs();
@@ -126,7 +168,8 @@ class Interpreter {
   }
 
   // Evaluates `wanted` and what they need. Other values go as soon as their last user is done.
-  void materialise(std::span<const ValueId> wanted) {
+  void materialise(std::span<const ValueId> wanted,
+                   const std::function<void(ValueId)>& do_control = nullptr) {
     std::map<ValueId, int> uses;
     std::vector<ValueId> pending(wanted.begin(), wanted.end());
     while (!pending.empty()) {
@@ -136,7 +179,11 @@ class Interpreter {
       for (const ValueId operand : function_.ops[value].operands()) pending.push_back(operand);
     }
     for (const auto& [value, count] : uses) {
-      if (!tensors_.contains(value)) tensors_[value] = tensor_of(value);
+      if (function_.ops[value].is_control()) {
+        do_control(value);
+      } else if (!tensors_.contains(value)) {
+        tensors_[value] = tensor_of(value);
+      }
       for (const ValueId operand : function_.ops[value].operands()) {
         if (--uses.at(operand) == 0) release(operand);
       }
@@ -180,6 +227,62 @@ class Interpreter {
   }
 
  private:
+  void control(ValueId value, const Surroundings& surroundings) {
+    const Op& op = function_.ops[value];
+    if (op.kind == OpKind::kResult) return bind_input(op.type, tensor(value));
+    if (op.kind == OpKind::kRead) {
+      const Symbol& symbol = op.defines[0].symbol();
+      int64_t element = ElementStream(op.body, {}, leaves_of(value)).next()[0].integer;
+      if (op.body.type() == ElementType::kU64 && element < 0) element = INT64_MAX;
+      symbols_[symbol.name] = std::clamp(element, symbol.min, symbol.max);
+      return;
+    }
+    Passed results = call(op, surroundings);
+    results.dimensions.resize(op.defines.size());
+    bind(op.defines, results.dimensions);
+    const size_t count = results_of(function_, value).size();
+    for (size_t i = 0; i < count; ++i) tensors_[++value] = std::move(results.tensors[i]);
+  }
+
+  Passed call(const Op& op, Surroundings surroundings) const {
+    constexpr int kMaxDepth = 1000;
+    if (++surroundings.depth > kMaxDepth) {
+      fail(ErrorCode::kResourceExhausted, "calls nest more than {} deep", kMaxDepth);
+    }
+    Passed arguments = {evaluate(op.details)};
+    for (const ValueId value : op.call.tensors) arguments.tensors.push_back(tensor(value));
+    const auto invoke = [&](const std::string& name) {
+      return Interpreter(surroundings.callees.at(name)).run(arguments, surroundings);
+    };
+    bool holds = op.call.form == Call::Form::kOnce || evaluate(op.body) != 0;
+    if (op.call.form != Call::Form::kLoop)
+      return invoke(holds ? op.call.callee : op.call.otherwise);
+    while (holds) {
+      Passed next = invoke(op.call.callee);
+      holds = next.dimensions[0] != 0;
+      std::ranges::copy(std::span(next.dimensions).subspan(1), arguments.dimensions.begin());
+      std::ranges::move(next.tensors, arguments.tensors.begin());
+    }
+    return arguments;
+  }
+
+  // Whether `value` fits `dimension`, which it defines if that is a new symbol.
+  bool match(const Expr& dimension, int64_t value) {
+    if (!dimension.is(ScalarOp::kSymbol)) return evaluate(dimension) == value;
+    const Symbol& symbol = dimension.symbol();
+    return symbols_.try_emplace(symbol.name, value).first->second == value && value >= symbol.min &&
+           value <= symbol.max;
+  }
+
+  void bind(std::span<const Expr> dimensions, std::span<const int64_t> values) {
+    PLAIT_ASSERT(dimensions.size() == values.size());
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (match(dimensions[i], values[i])) continue;
+      fail(ErrorCode::kFailedCheck, "function {}: {} cannot be {}", quote(function_.name),
+           to_string(dimensions[i]), values[i]);
+    }
+  }
+
   void bind_input(const TensorType& type, const Tensor& input) {
     const auto mismatch = [&](const std::string& detail) {
       reject("expected {}{}, got {}[{}]", to_string(type), detail, name_of(input.element),
@@ -188,16 +291,12 @@ class Interpreter {
     if (input.element != type.element || input.shape.size() != type.shape.size()) mismatch("");
     for (int axis = 0; axis < type.rank(); ++axis) {
       const int64_t extent = input.shape[axis];
-      if (const auto fixed = type.shape[axis].as_integer()) {
-        if (extent != *fixed) mismatch("");
-        continue;
-      }
+      if (match(type.shape[axis], extent)) continue;
+      if (!type.shape[axis].is(ScalarOp::kSymbol)) mismatch("");
       const Symbol& symbol = type.shape[axis].symbol();
-      const int64_t known = symbols_.try_emplace(symbol.name, extent).first->second;
+      const int64_t known = symbols_.at(symbol.name);
       if (extent != known) mismatch(fmt::format(" with {} = {}", printable(symbol.name), known));
-      if (extent < symbol.min || extent > symbol.max) {
-        mismatch(fmt::format(" with {} in {}..{}", printable(symbol.name), symbol.min, symbol.max));
-      }
+      mismatch(fmt::format(" with {} in {}..{}", printable(symbol.name), symbol.min, symbol.max));
     }
     if (byte_count(input.element, input.shape) != std::ssize(input.data.bytes())) {
       reject("{} bytes do not fit its shape", input.data.bytes().size());
@@ -225,9 +324,14 @@ class Interpreter {
     return ElementStream(dimension, {}, leaves_of(0)).next()[0].integer;
   }
 
+  std::vector<int64_t> evaluate(std::span<const Expr> dimensions) const {
+    std::vector<int64_t> values;
+    for (const Expr& dimension : dimensions) values.push_back(evaluate(dimension));
+    return values;
+  }
+
   std::vector<int64_t> extents_of(ValueId value, const Shape& shape) const {
-    std::vector<int64_t> extents;
-    for (const Expr& extent : shape) extents.push_back(evaluate(extent));
+    std::vector<int64_t> extents = evaluate(shape);
     if (!byte_count(function_.ops[value].type.element, extents)) {
       fail(ErrorCode::kFailedCheck, "op {} has the impossible extents [{}]",
            describe_op(function_, value), fmt::join(extents, ", "));
@@ -258,18 +362,13 @@ class Interpreter {
 
 std::vector<Tensor> interpret(const Function& function, std::span<const Tensor> inputs,
                               const Parameters& parameters) {
-  Interpreter interpreter(function);
-  interpreter.bind(inputs);
-  interpreter.bind(parameters);
-  for (const Op& op : function.ops) {
-    if (op.kind == OpKind::kRequire) interpreter.check(op);
-  }
-  std::vector<ValueId> returned;
-  for (const Output& output : function.outputs) returned.push_back(output.value);
-  interpreter.materialise(returned);
-  std::vector<Tensor> outputs;
-  for (const ValueId value : returned) outputs.push_back(interpreter.tensor(value));
-  return outputs;
+  return interpret(Program(), function, inputs, parameters);
+}
+
+std::vector<Tensor> interpret(const Program& program, const Function& function,
+                              std::span<const Tensor> inputs, const Parameters& parameters) {
+  const Passed arguments = {.tensors = {inputs.begin(), inputs.end()}};
+  return Interpreter(function).run(arguments, {Callees(program), parameters}).tensors;
 }
 
 void stream_constant(const Function& function, ValueId value, const Sink& sink) {

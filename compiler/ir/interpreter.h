@@ -26,6 +26,10 @@ using Parameters = std::map<ParameterName, Tensor>;
 std::vector<Tensor> interpret(const Function& function, std::span<const Tensor> inputs,
                               const Parameters& parameters = {});
 
+// The same, for a function that may call the others of its program.
+std::vector<Tensor> interpret(const Program& program, const Function& function,
+                              std::span<const Tensor> inputs, const Parameters& parameters = {});
+
 // Pushes the elements of a constant or a precomputed op into `sink`, in order and in pieces, never
 // holding all of them. Evicts the mapped data that it read. The op needs no parameter.
 void stream_constant(const Function& function, ValueId value,

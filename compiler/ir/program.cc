@@ -82,12 +82,36 @@ std::vector<ValueId> Op::operands() const {
   for (const Expr& load : loads()) {
     if (seen.insert(load.id()).second) result.push_back(load.id());
   }
+  for (const ValueId tensor : call.tensors) {
+    if (seen.insert(tensor).second) result.push_back(tensor);
+  }
   return result;
 }
 
 void Op::transform(const std::function<Expr(const Expr&)>& change) {
   if (reduction) reduction->term = change(reduction->term);
   if (body) body = change(body);
+}
+
+void Op::transform_all(const std::function<Expr(const Expr&)>& change) {
+  const auto change_each = [&](std::vector<Expr>& list) {
+    std::ranges::transform(list, list.begin(), change);
+  };
+  transform(change);
+  change_each(type.shape);
+  change_each(details);
+  change_each(defines);
+  if (reduction) change_each(reduction->extents);
+}
+
+void Op::renumber(const std::function<ValueId(ValueId)>& renamed) {
+  transform([&](const Expr& expr) {
+    return rewrite(expr, ScalarOp::kLoad, [&](const Expr& read) {
+      const ValueId value = renamed(read.id());
+      return value == read.id() ? read : load(read.type(), value, read.operands());
+    });
+  });
+  std::ranges::transform(call.tensors, call.tensors.begin(), renamed);
 }
 
 ValueId Function::add(Op op) {
@@ -110,14 +134,23 @@ std::vector<ValueId> Function::inputs() const {
 std::vector<Symbol> Function::symbols() const {
   std::vector<Symbol> result;
   std::unordered_set<std::string> seen;
-  for (const ValueId input : inputs()) {
-    for (const Expr& extent : ops[input].type.shape) {
-      if (extent.is(ScalarOp::kSymbol) && seen.insert(extent.symbol().name).second) {
-        result.push_back(extent.symbol());
+  const auto add_new = [&](const std::vector<Expr>& list) {
+    for (const Expr& item : list) {
+      if (item.is(ScalarOp::kSymbol) && seen.insert(item.symbol().name).second) {
+        result.push_back(item.symbol());
       }
     }
+  };
+  add_new(arguments);
+  for (const ValueId input : inputs()) add_new(ops[input].type.shape);
+  for (const Op& op : ops) {
+    if (op.is_control()) add_new(op.kind == OpKind::kResult ? op.type.shape : op.defines);
   }
   return result;
+}
+
+bool Function::is_straight() const {
+  return returned_dimensions.empty() && std::ranges::none_of(ops, &Op::is_control);
 }
 
 std::vector<std::vector<ValueId>> Function::users() const {
@@ -151,8 +184,10 @@ void Function::tidy() {
   std::vector<bool> needed = returned();
   std::vector<ValueId> pending;
   for (ValueId value = 0; value < ops.size(); ++value) {
-    if (ops[value].kind == OpKind::kInput || ops[value].kind == OpKind::kRequire)
+    const Op& op = ops[value];
+    if (op.kind == OpKind::kInput || op.kind == OpKind::kRequire || op.is_control()) {
       needed[value] = true;
+    }
     if (needed[value]) pending.push_back(value);
   }
   while (!pending.empty()) {
@@ -193,12 +228,9 @@ void Function::reorder(std::span<const ValueId> order) {
   for (const ValueId value : order) {
     renamed[value] = static_cast<ValueId>(kept.size());
     kept.push_back(std::move(ops[value]));
-    kept.back().transform([&](const Expr& expr) {
-      return rewrite(expr, ScalarOp::kLoad, [&](const Expr& read) {
-        PLAIT_ASSERT(renamed[read.id()] >= 0);
-        if (renamed[read.id()] == read.id()) return read;
-        return ir::load(read.type(), renamed[read.id()], read.operands());
-      });
+    kept.back().renumber([&](ValueId operand) {
+      PLAIT_ASSERT(renamed[operand] >= 0);
+      return renamed[operand];
     });
   }
   ops = std::move(kept);

@@ -3,6 +3,9 @@
 // All tensor work is the one op `compute`: an expression for each element, optionally reduced.
 // Reshape, slice, pad and gather are index arithmetic in its loads, so fusion is substitution.
 // Matrix products and convolutions are recognised by their structure, however they were spelled.
+//
+// Control flow is the one op `call`, which the host does. Its conditions and counters are
+// dimensions, and `read` makes a dimension of an element. See control.h.
 #pragma once
 
 #include <cstddef>
@@ -69,11 +72,34 @@ class Data {
 };
 
 enum class OpKind : uint8_t {
-  kInput,      // Each extent is a constant or a symbol, and inputs define all symbols.
+  // Defines each extent that is a new symbol. In an exported function, the others are constants.
+  kInput,
   kConstant,   // Has a static shape.
   kParameter,  // A constant whose elements come from a file, when the module is loaded.
   kCompute,
-  kRequire,  // Fails the call, before any tensor work, unless a condition on dimensions holds.
+  kRequire,  // Fails the call, before work that could need it, unless a condition on dimensions
+             // holds.
+  kRead,     // Defines a symbol as an integer element, saturated to the symbol's bounds.
+  kCall,
+  kResult,  // The next tensor that the call just before it returns. Defines symbols as an input
+            // does.
+};
+
+struct Call {
+  enum class Form : uint8_t {
+    kOnce,
+    // Calls `callee` if the op's body is true, and `otherwise` if it is not.
+    kBranch,
+    // If the op's body is true, calls `callee` until the first dimension that it returns is 0. The
+    // other dimensions and the tensors that it returns replace its leading arguments, and are the
+    // op's results in the end.
+    kLoop,
+  };
+
+  Form form = Form::kOnce;
+  std::string callee;
+  std::string otherwise;
+  std::vector<ValueId> tensors;
 };
 
 struct ParameterName {
@@ -111,7 +137,7 @@ struct Op {
   ParameterName parameter;
 
   // kCompute: the element at variables 0 to rank - 1, using accumulator() if there is a reduction.
-  // kRequire: the condition.
+  // kRequire, and a kCall that branches or loops: the condition. kRead: a load without variables.
   Expr body;
   std::optional<Reduction> reduction;
   // Evaluated once: when the module is written, or when it is loaded if that needs a parameter.
@@ -124,20 +150,36 @@ struct Op {
 
   // kRequire: what to report. Each {} takes the next of `details`, which are dimensions.
   std::string message;
+  // For a kCall, the dimensions that it passes.
   std::vector<Expr> details;
+
+  Call call;
+  // The new symbol of a kRead, or one for each dimension that a kCall returns.
+  std::vector<Expr> defines;
 
   bool is_constant() const {
     return kind == OpKind::kConstant || kind == OpKind::kParameter || precomputed;
+  }
+  bool is_tensor() const {
+    return kind != OpKind::kRequire && kind != OpKind::kRead && kind != OpKind::kCall;
+  }
+  // Whether it is control flow, for the host.
+  bool is_control() const {
+    return kind == OpKind::kRead || kind == OpKind::kCall || kind == OpKind::kResult;
   }
   // Whether it is work for a device.
   bool runs_on_device() const { return kind == OpKind::kCompute && !precomputed; }
 
   // The distinct loads of the reduction and then of the body.
   std::vector<Expr> loads() const;
-  // The distinct values that those read.
+  // The distinct values that those read, or that it passes to a call.
   std::vector<ValueId> operands() const;
   // Replaces the body and the reduction's term by what `change` makes of them.
   void transform(const std::function<Expr(const Expr&)>& change);
+  // The same for every expression that it holds, extents included.
+  void transform_all(const std::function<Expr(const Expr&)>& change);
+  // Replaces each value that it uses.
+  void renumber(const std::function<ValueId(ValueId)>& renamed);
 };
 
 struct Output {
@@ -145,19 +187,30 @@ struct Output {
   ValueId value = 0;  // Any tensor, even an input, a constant or one that is output twice.
 };
 
+enum class Linkage : uint8_t {
+  kExported,  // The application may call it. It takes and returns only tensors.
+  kPrivate,
+};
+
 struct Function {
   std::string name;
+  Linkage linkage = Linkage::kExported;
+  // The dimensions that a call passes. Each is a new symbol, or else what the call must pass.
+  std::vector<Expr> arguments;
   // Operands come before their users. The kInput ops are the arguments, in order.
   std::vector<Op> ops;
   std::vector<Output> outputs;
+  std::vector<Expr> returned_dimensions;
 
   ValueId add(Op op);
   // A load from `value`, with its element type.
   Expr load(ValueId value, std::vector<Expr> indices) const;
 
   std::vector<ValueId> inputs() const;
-  // In the order in which the inputs mention them.
+  // In the order in which the arguments, the inputs and then the other ops define them.
   std::vector<Symbol> symbols() const;
+  // Whether it has no control flow and returns no dimension. Only such functions get a schedule.
+  bool is_straight() const;
   // For each value, the ops that load from it, in order and without repeats.
   std::vector<std::vector<ValueId>> users() const;
   // For each value, whether the function returns it.

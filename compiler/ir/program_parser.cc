@@ -9,6 +9,7 @@
 
 #include "base/mapped_file.h"
 #include "base/text.h"
+#include "compiler/ir/control.h"
 #include "compiler/ir/expr_parser.h"
 #include "compiler/ir/lexer.h"
 #include "compiler/ir/syntax.h"
@@ -42,15 +43,19 @@ class DataFiles {
 
 class FunctionParser {
  public:
-  FunctionParser(Lexer& lexer, DataFiles& files)
-      : lexer_(lexer), files_(files), exprs_(lexer, function_) {}
+  // `starts` gets the first token of each op.
+  FunctionParser(Lexer& lexer, DataFiles& files, std::vector<Token>& starts)
+      : lexer_(lexer), files_(files), exprs_(lexer, function_), starts_(starts) {}
 
-  Function read() && {
+  Function read(Linkage linkage) && {
+    function_.linkage = linkage;
     function_.name = exprs_.read_name("the function's name").name;
     lexer_.expect("{");
     while (!lexer_.sees("return")) {
       if (lexer_.accept("symbol")) {
         read_symbol();
+      } else if (lexer_.accept("arguments")) {
+        function_.arguments = read_definitions();
       } else if (lexer_.accept("dispatch")) {
         read_dispatch();
       } else {
@@ -66,6 +71,10 @@ class FunctionParser {
   }
 
  private:
+  int64_t read_signed(std::string_view what) {
+    return lexer_.accept("-") ? -lexer_.expect_integer(what) : lexer_.expect_integer(what);
+  }
+
   void read_symbol() {
     const Token name = exprs_.read_name("the symbol's name");
     if (exprs_.is_bound(name.name)) {
@@ -73,16 +82,16 @@ class FunctionParser {
     }
     Symbol result = {.name = name.name};
     if (lexer_.accept("in")) {
-      result.min = lexer_.expect_integer("the least extent");
+      result.min = read_signed("the least extent");
       lexer_.expect("..");
-      if (lexer_.peek().kind == TokenKind::kNumber) {
-        result.max = lexer_.expect_integer("the greatest extent");
+      if (lexer_.peek().kind == TokenKind::kNumber || lexer_.sees("-")) {
+        result.max = read_signed("the greatest extent");
       }
       if (result.min > result.max) {
         lexer_.reject_at(name, "no extent is in {}..{}", result.min, result.max);
       }
     }
-    result.typical = lexer_.accept("typical") ? lexer_.expect_integer("the typical extent")
+    result.typical = lexer_.accept("typical") ? read_signed("the typical extent")
                                               : syntax::default_typical(result);
     exprs_.bind(name.name, symbol(std::move(result)));
   }
@@ -111,7 +120,7 @@ class FunctionParser {
 
   void read_op(std::string_view expected) {
     const Token start = lexer_.peek();
-    const bool named = !lexer_.sees("require");
+    const bool named = !lexer_.sees("require") && !lexer_.sees("read") && !lexer_.sees("call");
     Op op;
     if (named) {
       op.name = lexer_.expect(TokenKind::kValue, expected).name;
@@ -120,6 +129,13 @@ class FunctionParser {
     if (lexer_.accept("input")) {
       op.kind = OpKind::kInput;
       op.type = read_type(/*defines_symbols=*/true);
+    } else if (lexer_.accept("result")) {
+      op.kind = OpKind::kResult;
+      op.type = read_type(/*defines_symbols=*/true);
+    } else if (!named && lexer_.accept("read")) {
+      read_element(op);
+    } else if (!named && lexer_.accept("call")) {
+      read_call(op);
     } else if (lexer_.accept("constant")) {
       read_constant(op);
     } else if (lexer_.accept("parameter")) {
@@ -131,7 +147,7 @@ class FunctionParser {
       read_requirement(op);
     } else {
       lexer_.reject_expected(
-          R"("input", "constant", "parameter", "compute", "precomputed" or "require")");
+          R"("input", "constant", "parameter", "compute", "precomputed", "result" or "require")");
     }
     op.device = read_device();
     for (bool more = lexer_.accept("from"); more; more = lexer_.accept(",")) {
@@ -155,17 +171,31 @@ class FunctionParser {
     return extent;
   }
 
+  // The same, but a new name is a symbol with the defaults.
+  Expr read_definition() {
+    const Token& next = lexer_.peek();
+    const bool is_name = next.kind == TokenKind::kWord || next.kind == TokenKind::kString;
+    Lexer ahead = lexer_;
+    ahead.take();
+    if (is_name && !exprs_.is_bound(next.name) && !syntax::is_keyword(next.text) &&
+        !ahead.sees("(")) {
+      exprs_.bind(next.name, symbol({.name = next.name}));
+    }
+    return read_extent();
+  }
+
+  std::vector<Expr> read_definitions() {
+    std::vector<Expr> list = {read_definition()};
+    while (lexer_.accept(",")) list.push_back(read_definition());
+    return list;
+  }
+
   TensorType read_type(bool defines_symbols = false) {
     TensorType type = {.element = exprs_.read_element_type()};
     lexer_.expect("[");
     lexer_.read_list("]", [&] {
       check_axes(type.shape.size());
-      const Token& next = lexer_.peek();
-      const bool is_name = next.kind == TokenKind::kWord || next.kind == TokenKind::kString;
-      if (defines_symbols && is_name && !exprs_.is_bound(next.name)) {
-        exprs_.bind(next.name, symbol({.name = next.name}));
-      }
-      type.shape.push_back(read_extent());
+      type.shape.push_back(defines_symbols ? read_definition() : read_extent());
     });
     return type;
   }
@@ -307,7 +337,37 @@ class FunctionParser {
     while (lexer_.accept(",")) op.details.push_back(exprs_.read());
   }
 
+  void read_element(Op& op) {
+    op.kind = OpKind::kRead;
+    op.defines = {read_definition()};
+    lexer_.expect("=");
+    op.body = exprs_.read();
+  }
+
+  void read_call(Op& op) {
+    op.kind = OpKind::kCall;
+    op.call.callee = exprs_.read_name("a function's name").name;
+    lexer_.expect("(");
+    lexer_.read_list(")", [&] {
+      if (lexer_.peek().kind != TokenKind::kValue) return op.details.push_back(read_extent());
+      op.call.tensors.push_back(exprs_.find_value(lexer_.take()));
+    });
+    if (lexer_.accept("while")) {
+      op.call.form = Call::Form::kLoop;
+      op.body = exprs_.read();
+    } else if (lexer_.accept("if")) {
+      op.call.form = Call::Form::kBranch;
+      op.body = exprs_.read();
+      lexer_.expect("else");
+      op.call.otherwise = exprs_.read_name("a function's name").name;
+    }
+    if (lexer_.accept("defines")) op.defines = read_definitions();
+  }
+
   void read_output() {
+    if (function_.linkage == Linkage::kPrivate && lexer_.peek().kind != TokenKind::kValue) {
+      return function_.returned_dimensions.push_back(read_extent());
+    }
     const Token token = lexer_.expect(TokenKind::kValue, R"(a value or "}")");
     const ValueId value = exprs_.find_value(token);
     function_.outputs.push_back(
@@ -318,8 +378,7 @@ class FunctionParser {
   DataFiles& files_;
   Function function_;
   ExprParser exprs_;
-  // The first token of each op.
-  std::vector<Token> starts_;
+  std::vector<Token>& starts_;
   int dispatches_ = 0;
 };
 
@@ -330,6 +389,7 @@ Program parse_program(std::string_view text, const std::string& path) {
   DataFiles files(path);
   Program program;
   std::unordered_set<std::string> names;
+  std::vector<std::vector<Token>> starts;
   while (program.functions.empty() || lexer.peek().kind != TokenKind::kEnd) {
     if (lexer.accept("metadata")) {
       std::string key = lexer.expect(TokenKind::kString, "a key, in quotes").name;
@@ -338,11 +398,18 @@ Program parse_program(std::string_view text, const std::string& path) {
                                     lexer.expect(TokenKind::kString, "a value, in quotes").name);
       continue;
     }
+    const Linkage linkage = lexer.accept("private") ? Linkage::kPrivate : Linkage::kExported;
     if (!lexer.accept("function")) lexer.reject_expected(R"("function" or "metadata")");
     const Token name = lexer.peek();
-    program.functions.push_back(FunctionParser(lexer, files).read());
+    program.functions.push_back(FunctionParser(lexer, files, starts.emplace_back()).read(linkage));
     if (!names.insert(name.name).second) {
       lexer.reject_at(name, "function {} is defined twice", quote(name.name));
+    }
+  }
+  const Callees callees(program);
+  for (size_t index = 0; index < starts.size(); ++index) {
+    if (const auto violation = find_bad_call(program.functions[index], callees)) {
+      lexer.reject_at(starts[index][*violation->op], "{}", violation->rule);
     }
   }
   return program;

@@ -26,8 +26,12 @@ class FunctionPrinter {
   }
 
   void print() {
+    if (function_.linkage == Linkage::kPrivate) text_ += "private ";
     text_ += fmt::format("function {} {{\n", syntax::spell_name(function_.name));
     for (const Symbol& symbol : symbols_) print_symbol(symbol);
+    if (!function_.arguments.empty()) {
+      text_ += fmt::format("  arguments {}\n", fmt::join(spell_each(function_.arguments), ", "));
+    }
     for (ValueId value = 0; exists(value);) {
       const Op& op = function_.ops[value];
       if (!op.dispatch) {
@@ -104,6 +108,12 @@ class FunctionPrinter {
 
   std::string spell(const Expr& expr) const { return to_string(expr, names_, continuation_); }
 
+  std::vector<std::string> spell_each(std::span<const Expr> exprs) const {
+    std::vector<std::string> items;
+    for (const Expr& expr : exprs) items.push_back(spell(expr));
+    return items;
+  }
+
   void print_symbol(const Symbol& symbol) {
     text_ += "  symbol " + syntax::spell_name(symbol.name);
     if (symbol.min != 0 || symbol.max != kDefaultMaxExtent) {
@@ -143,6 +153,15 @@ class FunctionPrinter {
         append("else " + quote(op.message));
         for (const Expr& detail : op.details) text_ += ", " + to_string(detail);
         break;
+      case OpKind::kRead:
+        start(fmt::format("read {} =", fmt::join(spell_each(op.defines), ", ")), indent);
+        append(spell(op.body));
+        break;
+      case OpKind::kCall:
+        start("call", indent);
+        print_call(op);
+        break;
+      case OpKind::kResult: start_tensor("result"); break;
     }
     if (op.device && !op.dispatch) append(placement(op));
     for (size_t i = 0; i < op.sources.size(); ++i) {
@@ -150,6 +169,18 @@ class FunctionPrinter {
              (i + 1 < op.sources.size() ? "," : ""));
     }
     text_ += '\n';
+  }
+
+  void print_call(const Op& op) {
+    std::vector<std::string> passed = spell_each(op.details);
+    for (const ValueId tensor : op.call.tensors) passed.push_back(names_.value(tensor));
+    append(fmt::format("{}({})", syntax::spell_name(op.call.callee), fmt::join(passed, ", ")));
+    if (op.call.form == Call::Form::kLoop) append("while " + spell(op.body));
+    if (op.call.form == Call::Form::kBranch) {
+      append(fmt::format("if {} else {}", spell(op.body), syntax::spell_name(op.call.otherwise)));
+    }
+    if (op.defines.empty()) return;
+    append(fmt::format("defines {}", fmt::join(spell_each(op.defines), ", ")));
   }
 
   void print_data(const Op& op) {
@@ -187,13 +218,15 @@ class FunctionPrinter {
 
   void print_outputs() {
     start("return", 2);
+    std::vector<std::string> items = spell_each(function_.returned_dimensions);
     for (const Output& output : function_.outputs) {
       std::string item = names_.value(output.value);
       if (!exists(output.value) || output.name != function_.ops[output.value].name) {
         item += " as " + quote(output.name);
       }
-      append(&output == &function_.outputs.back() ? item : item + ",");
+      items.push_back(std::move(item));
     }
+    for (const std::string& item : items) append(&item == &items.back() ? item : item + ",");
     text_ += '\n';
   }
 

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/ir/control.h"
 #include "compiler/ir/dispatch.h"
 #include "compiler/ir/text.h"
 
@@ -47,7 +48,8 @@ class Verifier {
 
   std::optional<Violation> run() {
     try {
-      for_each_op(&Verifier::define_symbols);
+      for (const Expr& argument : function_.arguments) define_or_check(argument, "an argument");
+      for_each_op(&Verifier::define_input_symbols);
       for_each_op(&Verifier::check_op);
       for_each_op(&Verifier::join_dispatch);
       close_dispatch();
@@ -75,18 +77,33 @@ class Verifier {
 
   const Op& current_op() const { return function_.ops[*current_]; }
 
-  void define_symbols(const Op& op) {
+  // Whether `expr` was a new symbol.
+  bool define(const Expr& expr) {
+    if (!expr || !expr.is(ScalarOp::kSymbol)) return false;
+    const Symbol& symbol = expr.symbol();
+    if (symbol.min > symbol.max) {
+      reject("symbol {} has the bounds {}..{}", quote(symbol.name), symbol.min, symbol.max);
+    }
+    return symbols_.try_emplace(symbol.name, &symbol).second;
+  }
+
+  void define_or_check(const Expr& expr, std::string_view role) {
+    if (!define(expr)) check_dimension(expr, ElementType::kI64, role);
+  }
+
+  void define_input_symbols(const Op& op) {
     if (op.kind != OpKind::kInput) return;
     for (const Expr& extent : op.type.shape) {
-      if (!extent || extent.is(ScalarOp::kConstant)) continue;
+      define(extent);
+      if (!extent || extent.is(ScalarOp::kConstant) || function_.linkage != Linkage::kExported) {
+        continue;
+      }
       if (!extent.is(ScalarOp::kSymbol)) {
         reject("an input's extent must be a constant or a symbol, not {}", to_string(extent));
       }
-      const Symbol& symbol = extent.symbol();
-      if (symbol.min < 0 || symbol.min > symbol.max) {
+      if (const Symbol& symbol = extent.symbol(); symbol.min < 0) {
         reject("symbol {} has the bounds {}..{}", quote(symbol.name), symbol.min, symbol.max);
       }
-      symbols_.try_emplace(symbol.name, &symbol);
     }
   }
 
@@ -98,6 +115,9 @@ class Verifier {
     }
     if (op.dispatch && !op.runs_on_device()) reject("is in a dispatch, but runs on no device");
     if (op.device && *op.device < 0) reject("is on device {}", *op.device);
+    if (op.kind == OpKind::kResult) {
+      for (const Expr& extent : op.type.shape) define(extent);
+    }
     const std::optional<int64_t> bytes = check_shape(op.type.shape, size_of(op.type.element));
     switch (op.kind) {
       case OpKind::kInput: break;
@@ -114,6 +134,14 @@ class Verifier {
         break;
       case OpKind::kCompute: return check_computation(op);
       case OpKind::kRequire: return check_requirement(op);
+      case OpKind::kRead: return check_read(op);
+      case OpKind::kCall: return check_call(op);
+      case OpKind::kResult:
+        if (const OpKind before = function_.ops[std::max(*current_ - 1, 0)].kind;
+            *current_ == 0 || (before != OpKind::kCall && before != OpKind::kResult)) {
+          reject("a result must come right after its call");
+        }
+        break;
     }
     if (op.body) reject("an input or a constant has no body");
   }
@@ -159,6 +187,36 @@ class Verifier {
     if (holes < op.details.size()) {
       reject("the message has room for {} details, not {}", holes, op.details.size());
     }
+  }
+
+  void define_new_symbols(const Op& op) {
+    for (const Expr& symbol : op.defines) {
+      if (!define(symbol)) reject("can only define a new symbol, not {}", to_string(symbol));
+    }
+  }
+
+  void check_read(const Op& op) {
+    check_whole(op.body, "the element");
+    if (!op.body.is(ScalarOp::kLoad) || is_float(op.body.type()) || op.defines.size() != 1 ||
+        !std::ranges::all_of(op.body.operands(), &Expr::is_dimension)) {
+      reject("can only read one integer element, at a position made of constants and symbols");
+    }
+    check_parts(op.body, {});
+    check_bounds(op.body, {});
+    define_new_symbols(op);
+  }
+
+  void check_call(const Op& op) {
+    if (op.call.form != Call::Form::kOnce) {
+      check_dimension(op.body, ElementType::kBool, "the condition");
+    }
+    for (const Expr& passed : op.details) check_dimension(passed, ElementType::kI64, "an argument");
+    for (const ValueId tensor : op.call.tensors) {
+      if (tensor < 0 || tensor >= *current_ || !function_.ops[tensor].is_tensor()) {
+        reject("passes %{}, which is no tensor that comes before it", tensor);
+      }
+    }
+    define_new_symbols(op);
   }
 
   void check_computation(const Op& op) {
@@ -216,7 +274,7 @@ class Verifier {
   }
 
   void check_symbol(const Symbol& symbol) const {
-    if (current_op().precomputed) {
+    if (current_ && current_op().precomputed) {
       reject("is precomputed, but uses symbol {}", quote(symbol.name));
     }
     const auto found = symbols_.find(symbol.name);
@@ -235,7 +293,7 @@ class Verifier {
     }
     const Op& source = function_.ops[load.id()];
     const auto name = [&] { return describe_op(function_, load.id()); };
-    if (source.kind == OpKind::kRequire) reject("loads from {}, which is no tensor", name());
+    if (!source.is_tensor()) reject("loads from {}, which is no tensor", name());
     if (load.type() != source.type.element || load.operands().size() != source.type.shape.size()) {
       reject("loads {} with {} indices from {}, which is {}", name_of(load.type()),
              load.operands().size(), name(), to_string(source.type));
@@ -299,10 +357,17 @@ class Verifier {
     dispatch_.clear();
   }
 
-  void check_outputs() const {
+  void check_outputs() {
+    if (function_.linkage == Linkage::kExported &&
+        !(function_.arguments.empty() && function_.returned_dimensions.empty())) {
+      reject("only a private function can take or return dimensions");
+    }
+    for (const Expr& dimension : function_.returned_dimensions) {
+      check_dimension(dimension, ElementType::kI64, "a returned dimension");
+    }
     for (const Output& output : function_.outputs) {
       if (output.value < 0 || output.value >= function_.ops.size() ||
-          function_.ops[output.value].kind == OpKind::kRequire) {
+          !function_.ops[output.value].is_tensor()) {
         reject("output {} is %{}, which is no tensor", quote(output.name), output.value);
       }
     }
@@ -322,11 +387,12 @@ std::optional<Violation> find_violation(const Function& function) {
 }
 
 void verify(const Program& program) {
-  std::unordered_set<std::string> names;
+  const Callees callees(program);
   for (const Function& function : program.functions) {
     const std::string name = quote(function.name);
-    if (!names.insert(function.name).second) reject("function {} is defined twice", name);
-    const std::optional<Violation> violation = find_violation(function);
+    if (&callees.at(function.name) != &function) reject("function {} is defined twice", name);
+    std::optional<Violation> violation = find_violation(function);
+    if (!violation) violation = find_bad_call(function, callees);
     if (!violation) continue;
     if (!violation->op) reject("function {}: {}", name, violation->rule);
     reject("function {}: op {}: {}", name, describe_op(function, *violation->op), violation->rule);

@@ -17,6 +17,7 @@
 #include "compiler/passes/form_dispatches.h"
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/lay_out.h"
+#include "compiler/passes/outline.h"
 #include "compiler/passes/pack.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/split_reductions.h"
@@ -69,11 +70,20 @@ struct Compilation {
 };
 
 // Any change to the functions voids their schedules.
+template <void (&kChange)(ir::Program&)>
+void change_program(Compilation& c) {
+  c.schedules.clear();
+  c.plans.clear();
+  kChange(c.program);
+}
+
+// Those with control flow have no tensor work of their own, once they are outlined.
 template <auto kChange>
 void change_functions(Compilation& c) {
   c.schedules.clear();
   c.plans.clear();
   for (ir::Function& function : c.program.functions) {
+    if (!function.is_straight()) continue;
     if constexpr (std::is_invocable_v<decltype(kChange), ir::Function&>) {
       kChange(function);
     } else {
@@ -115,7 +125,7 @@ void place_functions(Compilation& c) {
     std::vector<std::string> reasons;
     if (is_listed) {
       reasons = listed_reasons(*c.options.plan, index);
-    } else {
+    } else if (function.is_straight()) {
       for (const Reason reason : place(function, c.profile, c.options.placement, goal)) {
         reasons.emplace_back(describe(reason));
       }
@@ -134,7 +144,8 @@ void partition_functions(Compilation& c) {
   c.schedules.clear();
   c.plans.clear();
   for (const ir::Function& function : c.program.functions) {
-    c.schedules.push_back(partition(function, c.device_count()));
+    c.schedules.push_back(function.is_straight() ? partition(function, c.device_count())
+                                                 : Schedule{.device_count = c.device_count()});
   }
 }
 
@@ -158,7 +169,10 @@ void plan_functions(Compilation& c) {
   }
   c.plans.clear();
   for (size_t index = 0; index < c.schedules.size(); ++index) {
-    c.plans.push_back(plan_memory(c.program.functions[index], c.schedules[index]));
+    const ir::Function& function = c.program.functions[index];
+    c.plans.push_back(function.is_straight()
+                          ? plan_memory(function, c.schedules[index])
+                          : MemoryPlan{.arenas = std::vector<Arena>(c.devices.size())});
   }
   check_budgets(c, c.plans.size());
 }
@@ -171,6 +185,8 @@ struct Pass {
 // The pipeline, from top to bottom. finish() does the rest.
 // clang-format off
 constexpr Pass kPasses[] = {
+    {{"outline", "Moves the tensor work between calls and reads into functions of its own."},
+     change_program<outline>},
     {{"simplify", "Folds constants, merges equal ops and drops unused ones."},
      change_functions<simplify>},
     {{"fuse", "Substitutes ops into their users."},
@@ -211,6 +227,7 @@ std::string text_of(const Compilation& c) {
   std::string text = ir::to_string(c.program);
   for (size_t index = 0; index < c.schedules.size(); ++index) {
     const ir::Function& function = c.program.functions[index];
+    if (!function.is_straight()) continue;
     std::string notes = to_string(function, c.schedules[index]);
     if (!c.plans.empty()) notes += to_string(function, c.plans[index]);
     text += fmt::format("\n# The schedule of {}\n", quote(function.name));
@@ -225,6 +242,7 @@ void verify_all(const Compilation& c) {
   if (c.schedules.empty()) ir::verify(c.program);
   for (size_t index = 0; index < c.schedules.size(); ++index) {
     const ir::Function& function = c.program.functions[index];
+    if (!function.is_straight()) continue;
     c.plans.empty() ? verify_schedule(function, c.schedules[index])
                     : verify_schedule(function, c.schedules[index], c.plans[index]);
   }
@@ -293,6 +311,7 @@ void append_derivations(Compilation& c, std::span<const Derivation> derivations)
         function_of(derivations[index], c.program, fmt::format("$derive{}", index)));
   }
   run_through(inner, *std::rbegin(kPasses));
+  for (ir::Function& function : inner.program.functions) function.linkage = ir::Linkage::kPrivate;
   std::ranges::move(inner.program.functions, std::back_inserter(c.program.functions));
   std::ranges::move(inner.schedules, std::back_inserter(c.schedules));
   std::ranges::move(inner.plans, std::back_inserter(c.plans));

@@ -7,6 +7,7 @@
 #include "base/mapped_file.h"
 #include "base/text.h"
 #include "compiler/import/onnx_import.h"
+#include "compiler/ir/control.h"
 #include "compiler/ir/text.h"
 #include "compiler/pipeline/compile.h"
 
@@ -32,7 +33,8 @@ SourceFormat format_of(const std::string& path, std::string_view contents) {
   if (kind == "MLIR bytecode") return SourceFormat::kMlir;
   if (!kind.empty()) reject("{}: is {}, not an ONNX model or a .pir program", path, kind);
   if (contents.substr(0, 1024).find('\0') == contents.npos) {
-    if (has_line_starting(contents, {"function ", "metadata \""})) return SourceFormat::kPir;
+    if (has_line_starting(contents, {"function ", "private function ", "metadata \""}))
+      return SourceFormat::kPir;
     if (has_line_starting(contents, {"func.func", "module {", "module @", "module attributes"})) {
       return SourceFormat::kMlir;
     }
@@ -58,23 +60,19 @@ void replace_symbols(ir::Function& function, const std::map<std::string, ir::Exp
       return found == replacements.end() ? symbol : found->second;
     });
   };
-  const auto replace_each = [&](std::vector<ir::Expr>& list) {
-    std::ranges::transform(list, list.begin(), replace);
-  };
-  for (ir::Op& op : function.ops) {
-    op.transform(replace);
-    replace_each(op.type.shape);
-    replace_each(op.details);
-    if (op.reduction) replace_each(op.reduction->extents);
-  }
+  for (ir::Op& op : function.ops) op.transform_all(replace);
+  for (ir::Expr& argument : function.arguments) argument = replace(argument);
+  for (ir::Expr& dimension : function.returned_dimensions) dimension = replace(dimension);
 }
 
 void narrow_dimensions(ir::Program& program, std::span<const DimensionRange> ranges) {
   std::set<std::string> known;
   for (ir::Function& function : program.functions) {
     std::map<std::string, ir::Expr> replacements;
+    const ir::Definitions definitions(function);
     for (const ir::Symbol& symbol : function.symbols()) {
-      known.insert(symbol.name);
+      if (definitions.of(symbol) != ir::Definitions::kAtEntry) continue;
+      if (function.linkage == ir::Linkage::kExported) known.insert(symbol.name);
       const auto range = std::ranges::find(ranges, symbol.name, &DimensionRange::name);
       if (range != ranges.end()) replacements[symbol.name] = narrowed(symbol, *range);
     }

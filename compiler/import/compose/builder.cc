@@ -1,6 +1,9 @@
 #include "compiler/import/compose/builder.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "compiler/import/compose/dimensions.h"
 #include "compiler/ir/text.h"
 
 namespace plait::compiler::compose {
@@ -79,7 +82,19 @@ Expr Tensor::item() const {
   return (*this)(Index(rank(), 0));
 }
 
-Builder::Builder(std::string name) : resolver_(function_) { function_.name = std::move(name); }
+Builder::Builder(std::string name, ir::Linkage linkage) : resolver_(function_) {
+  function_.name = std::move(name);
+  function_.linkage = linkage;
+}
+
+Expr Builder::new_symbol(std::string_view hint, ir::Interval bounds, int64_t typical) {
+  std::string name(hint);
+  const size_t count = symbol_names_.size();
+  for (size_t number = count; !symbol_names_.try_emplace(name, count).second; ++number) {
+    name = fmt::format("{}{}", hint, number);
+  }
+  return ir::symbol({name, bounds.min, bounds.max, std::clamp(typical, bounds.min, bounds.max)});
+}
 
 void Builder::name(const Tensor& tensor, std::string_view name) {
   std::string& current = function_.ops[tensor.id()].name;
@@ -98,6 +113,10 @@ Tensor Builder::add(ir::Op op) {
 }
 
 Tensor Builder::input(std::string name, ir::TensorType type) {
+  for (const Expr& extent : type.shape) {
+    if (!extent.is(ir::ScalarOp::kSymbol)) continue;
+    symbol_names_.try_emplace(extent.symbol().name, symbol_names_.size());
+  }
   return add({.kind = ir::OpKind::kInput, .name = std::move(name), .type = std::move(type)});
 }
 
@@ -148,7 +167,9 @@ void Builder::require(const Expr& condition, std::string_view message,
 
 void Builder::add_requirement(const Expr& condition, std::string message,
                               std::vector<Expr> details) {
-  if (!required_.insert(condition).second) return;
+  const auto [known, is_new] = required_.try_emplace(condition, next_id());
+  if (!is_new && function_.ops[known->second].kind == ir::OpKind::kRequire) return;
+  known->second = next_id();
   add({.kind = ir::OpKind::kRequire,
        .body = condition,
        .message = std::move(message),
@@ -187,13 +208,72 @@ std::optional<std::vector<Expr>> Builder::known_elements(const Tensor& tensor) {
   return elements;
 }
 
+Expr Builder::read(const Expr& value, ir::Interval bounds, int64_t typical) {
+  PLAIT_ASSERT(value.variables() == 0);
+  Expr element = rewrite(value, ir::ScalarOp::kLoad, [&](const Expr& load) {
+    const Expr known = resolver_.resolve(load);
+    return known ? known : load;
+  });
+  if (!element.contains(ir::ScalarOp::kLoad)) {
+    element = to_dimension(hoist_checks(element));
+    if (is_host_dimension(element)) return element;
+  }
+  if (bounds.min == bounds.max) return bounds.min;
+
+  if (element.is(ir::ScalarOp::kCast) && element.type() == ElementType::kI64) {
+    element = Expr(element.operand(0));
+  }
+  const bool is_plain = element.is(ir::ScalarOp::kLoad) && !is_float(element.type()) &&
+                        std::ranges::all_of(element.operands(), is_host_dimension);
+  if (is_plain) element = resolver_.origin_of(element);
+  const ir::Interval possible = cast(ElementType::kI64, element).interval();
+  if (possible.min < possible.max && possible.min < bounds.max && bounds.min < possible.max) {
+    bounds = {std::max(bounds.min, possible.min), std::min(bounds.max, possible.max)};
+  }
+  if (const auto known = reads_.find(element); known != reads_.end()) {
+    const ir::Op& op = function_.ops[known->second];
+    if (op.kind == ir::OpKind::kRead && op.defines[0].interval().min == bounds.min &&
+        op.defines[0].interval().max == bounds.max) {
+      return op.defines[0];
+    }
+  }
+  const Expr load =
+      is_plain ? element
+               : compute({}, [&](const Index&) { return cast(ElementType::kI64, element); })({});
+  const std::string hint = function_.ops[load.id()].name;
+  Expr symbol = new_symbol(hint.empty() ? "value" : hint, bounds, typical);
+  reads_[element] = add({.kind = ir::OpKind::kRead, .body = load, .defines = {symbol}}).id();
+  return symbol;
+}
+
+std::vector<Tensor> Builder::add_call(ir::Op call, const Values& arguments,
+                                      std::span<const ir::TensorType> results) {
+  call.kind = ir::OpKind::kCall;
+  call.details = arguments.dimensions;
+  for (const Tensor& tensor : arguments.tensors) call.call.tensors.push_back(tensor.id());
+  add(std::move(call));
+  std::vector<Tensor> tensors;
+  for (const ir::TensorType& type : results) {
+    tensors.push_back(add({.kind = ir::OpKind::kResult, .type = type}));
+  }
+  return tensors;
+}
+
+std::vector<Tensor> Builder::call(std::string callee, const Values& arguments,
+                                  std::vector<Expr> dimensions,
+                                  std::span<const ir::TensorType> results) {
+  return add_call({.call = {.callee = std::move(callee)}, .defines = std::move(dimensions)},
+                  arguments, results);
+}
+
 void Builder::add_output(std::string name, const Tensor& tensor) {
   function_.outputs.push_back({std::move(name), tensor.id()});
 }
 
-ir::Function Builder::finish() {
+void Builder::finish(ir::Program& program) {
   function_.tidy();
-  return std::move(function_);
+  program.functions.push_back(std::move(function_));
+  std::ranges::move(blocks_, std::back_inserter(program.functions));
 }
 
 }  // namespace plait::compiler::compose

@@ -11,7 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_set>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -63,9 +63,19 @@ struct Origin {
   std::optional<int> device;
 };
 
+// The bounds of a dimension that may be any integer. Sums of a few cannot overflow.
+inline constexpr ir::Interval kAnyInteger = {-(int64_t{1} << 60), int64_t{1} << 60};
+inline constexpr ir::Interval kAnyExtent = {0, ir::kDefaultMaxExtent};
+
+// What passes into or out of a function, a branch or the body of a loop. Dimensions are i64.
+struct Values {
+  std::vector<Expr> dimensions;
+  std::vector<Tensor> tensors;
+};
+
 class Builder {
  public:
-  explicit Builder(std::string name);
+  explicit Builder(std::string name, ir::Linkage linkage = ir::Linkage::kExported);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
@@ -75,6 +85,13 @@ class Builder {
   ir::ValueId next_id() const { return static_cast<ir::ValueId>(function_.ops.size()); }
   // Has no effect on a tensor that has a name.
   void name(const Tensor& tensor, std::string_view name);
+
+  // A symbol whose name starts with `hint`, and is new in this function. Something must define it.
+  // Every symbol comes from here, unless it is the extent of an input.
+  Expr new_symbol(std::string_view hint, ir::Interval bounds = kAnyExtent,
+                  int64_t typical = ir::kDefaultTypicalExtent);
+  // Makes a new symbol the next dimension that callers pass to a private function.
+  void add_argument(const Expr& symbol) { function_.arguments.push_back(symbol); }
 
   Tensor input(std::string name, ir::TensorType type);
   Tensor constant(ir::TensorType type, ir::Data data);
@@ -95,11 +112,30 @@ class Builder {
   // they depend on the elements of an input or would take long to work out.
   std::optional<std::vector<Expr>> known_elements(const Tensor& tensor);
 
+  // An expression without variables, of any type, as an i64 dimension; floats are truncated. Where
+  // that cannot be worked out from other dimensions, the host waits for it and reads it at run
+  // time, saturated to `bounds`.
+  Expr read(const Expr& value, ir::Interval bounds = kAnyInteger,
+            int64_t typical = ir::kDefaultTypicalExtent);
+
+  // Calls a function of the program. What it returns defines `dimensions`, which are new symbols,
+  // and the extents of `results` that are new symbols. The other extents are checked.
+  std::vector<Tensor> call(std::string callee, const Values& arguments,
+                           std::vector<Expr> dimensions, std::span<const ir::TensorType> results);
+
   void add_output(std::string name, const Tensor& tensor);
-  // Drops the ops that no output needs.
-  ir::Function finish();
+  void return_dimension(const Expr& dimension) {
+    function_.returned_dimensions.push_back(dimension);
+  }
+  // Appends the function, without the ops that nothing needs, and then its branches and loop
+  // bodies.
+  void finish(ir::Program& program);
 
  private:
+  friend class Block;
+
+  std::vector<Tensor> add_call(ir::Op call, const Values& arguments,
+                               std::span<const ir::TensorType> results);
   Tensor add(ir::Op op);
   void add_requirement(const Expr& condition, std::string message, std::vector<Expr> details);
   Expr hoist_checks(const Expr& expr);
@@ -108,7 +144,14 @@ class Builder {
   ir::Function function_;
   Origin origin_;
   LoadResolver resolver_;
-  std::unordered_set<Expr, ir::ExprHash> required_;
+  // Each with how many came before it.
+  std::unordered_map<std::string, size_t> symbol_names_;
+  // For the first ops, whether they are made of constants alone.
+  std::vector<bool> fixed_;
+  std::vector<ir::Function> blocks_;
+  // By condition and by element, the ops that see to them. A block's are gone when it ends.
+  ir::ExprMap<ir::ValueId> required_;
+  ir::ExprMap<ir::ValueId> reads_;
 };
 
 // Checks an axis of a tensor of `rank`, and counts a negative one from the end.

@@ -87,6 +87,15 @@ class FractionFinder {
 
 }  // namespace
 
+bool is_host_dimension(const Expr& value) {
+  bool suits = value.is_dimension();
+  visit(value, [&](const Expr& part) {
+    const bool divides = part.is(ScalarOp::kDiv) || part.is(ScalarOp::kRem);
+    suits &= !is_float(part.type()) && !(divides && part.type() == ElementType::kU64);
+  });
+  return suits;
+}
+
 Expr to_dimension(const Expr& value) {
   FractionFinder fractions;
   const Expr whole = rewrite(cast(ElementType::kI64, value), ScalarOp::kCast, [&](const Expr& e) {

@@ -11,4 +11,7 @@ namespace plait::compiler::compose {
 // arithmetic on integers where it is exact for extents of some thousands, and otherwise stays.
 ir::Expr to_dimension(const ir::Expr& value);
 
+// Whether it is a dimension that the host can evaluate, which rules out floats.
+bool is_host_dimension(const ir::Expr& value);
+
 }  // namespace plait::compiler::compose

@@ -1,5 +1,9 @@
 #include "compiler/import/compose/load_resolver.h"
 
+#include <algorithm>
+
+#include "compiler/import/compose/dimensions.h"
+
 namespace plait::compiler::compose {
 namespace {
 
@@ -41,6 +45,25 @@ Expr LoadResolver::definition_of(const Expr& load) const {
   Expr total = unrolled(*op.reduction, load.operands());
   if (!total) return {};
   return rewrite(body, ScalarOp::kAccumulator, [&](const Expr&) { return total; });
+}
+
+Expr LoadResolver::origin_of(Expr load) {
+  while (true) {
+    Expr source = definition_of(load);
+    if (!source) return load;
+    source = rewrite(source, ScalarOp::kLoad, [&](const Expr& inner) {
+      const Expr known = resolve(inner);
+      return known ? known : inner;
+    });
+    if (source.is(ScalarOp::kCast) && source.type() == ElementType::kI64 &&
+        !is_float(source.operand(0).type()) && source.operand(0).type() != ElementType::kU64) {
+      source = Expr(source.operand(0));
+    }
+    if (!source.is(ScalarOp::kLoad) || !std::ranges::all_of(source.operands(), is_host_dimension)) {
+      return load;
+    }
+    load = source;
+  }
 }
 
 Expr LoadResolver::resolve(const Expr& load) {

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "compiler/import/compose/dimensions.h"
+
 #include "compiler/import/onnx/census.h"
 #include "compiler/import/onnx/scope.h"
 #include "compiler/ir/text.h"
@@ -52,10 +52,21 @@ void Node::check_inputs_used() const {
 }
 
 std::vector<Expr> Node::elements(size_t position) const {
-  if (auto known = builder().known_elements(input(position))) return std::move(*known);
-  fail(ErrorCode::kUnsupported,
-       "{} depends on tensor data; only constants and the dimensions of inputs are supported there",
-       describe_input(position));
+  constexpr int64_t kMostElements = 4096;
+  const Tensor& tensor = input(position);
+  if (auto known = builder().known_elements(tensor)) return std::move(*known);
+  const std::optional<int64_t> count = ir::element_count(tensor.shape()).as_integer();
+  if (!count || *count > kMostElements) {
+    fail(ErrorCode::kUnsupported, "{} must have a static shape of at most {} elements, not {}",
+         describe_input(position), kMostElements, ir::to_string(tensor.shape()));
+  }
+  std::vector<Expr> all;
+  for (int64_t n = 0; n < *count; ++n) {
+    const Expr element = tensor(ir::unflatten_index(tensor.shape(), n));
+    all.push_back(is_float(element.type()) ? element
+                                           : cast(element.type(), builder().read(element)));
+  }
+  return all;
 }
 
 Expr Node::element(size_t position) const {
@@ -66,11 +77,11 @@ Expr Node::element(size_t position) const {
 
 std::vector<Expr> Node::dimensions(size_t position) const {
   std::vector<Expr> all = elements(position);
-  for (Expr& value : all) value = compose::to_dimension(value);
+  for (Expr& value : all) value = builder().read(value);
   return all;
 }
 
-Expr Node::dimension(size_t position) const { return compose::to_dimension(element(position)); }
+Expr Node::dimension(size_t position) const { return builder().read(element(position)); }
 
 std::vector<int64_t> Node::constants(size_t position) const {
   std::vector<int64_t> values;

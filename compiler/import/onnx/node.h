@@ -42,7 +42,9 @@ class Node {
   // Throws if the node has an input after the last one that was asked for.
   void check_inputs_used() const;
 
-  // The elements of an input that must be known before any tensor work, as dimensions of its type.
+  // The elements of a small input, as dimensions of its type. Where they depend on tensor data,
+  // integers are read at run time, and floats stay loads: pass what comes of those to
+  // Builder::read.
   std::vector<Expr> elements(size_t position) const;
   Expr element(size_t position) const;
   // The same, as i64.

@@ -7,3 +7,7 @@ plait_test(emit_test
   SOURCES devices_test.cc dimension_code_test.cc module_test.cc
           overlap_test.cc parameters_test.cc
   LIBRARIES loaded_program plait_compiler_emit)
+
+plait_test(control_test CUDA
+  SOURCES control_test.cc
+  LIBRARIES loaded_program plait_compiler_import)

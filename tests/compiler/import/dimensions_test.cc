@@ -123,10 +123,10 @@ TEST_F(Dimensions, WindowsAndSlicesKeepThemSimple) {
             "[n, 3, h]");
 }
 
-TEST_F(Dimensions, ShapesFromTensorDataAreRefused) {
-  EXPECT_REJECTS(
-      infer(input("x", "6") + input("s", "2", ElementType::kI64) + node("y", "Reshape", "x,s")),
-      R"(node "Reshape_0" (Reshape): input 1 "s" depends on tensor data)");
+TEST_F(Dimensions, OnlyExtentsMayComeFromTensorData) {
+  const ir::Function main =
+      import_graph(input("s", "2", ElementType::kI64) + node("y", "ConstantOfShape", "s"));
+  EXPECT_EQ(std::ranges::count(main.ops, ir::OpKind::kRead, &ir::Op::kind), 2);
   EXPECT_REJECTS(infer(input("x", "n") + node("s", "Shape", "x") + node("y", "Unsqueeze", "x,s")),
                  "must be known when compiling, but holds n");
 }

@@ -1,0 +1,198 @@
+#include "compiler/emit/control_code.h"
+
+#include <map>
+
+#include "base/text.h"
+#include "compiler/emit/frame_code.h"
+#include "compiler/ir/control.h"
+
+namespace plait::compiler {
+namespace {
+
+// A tensor of up to this size comes to the host whole, so that its elements cost one wait.
+constexpr int64_t kMostFetchedBytes = 1024;
+
+class ControlCode {
+ public:
+  ControlCode(ModuleCode& module, const ir::Function& function)
+      : module_(module),
+        function_(function),
+        frame_(module, function),
+        code_(frame_.code()),
+        done_(code_.argument(0)) {}
+
+  void emit() {
+    for (const auto& [input, tensor] : frame_.enter()) held_[input] = {tensor, done_};
+    const std::vector<std::vector<ir::ValueId>> users = function_.users();
+    const std::vector<bool> returned = function_.returned();
+    for (ir::ValueId value = 0; value < std::ssize(function_.ops); ++value) {
+      const ir::Op& op = function_.ops[value];
+      PLAIT_ASSERT(op.is_control() || !op.is_tensor() || op.kind == ir::OpKind::kInput);
+      if (op.kind == ir::OpKind::kRequire) frame_.require(op);
+      if (op.kind == ir::OpKind::kRead) read(op);
+      if (op.kind == ir::OpKind::kCall) call(value);
+      if (op.is_tensor() && users[value].empty() && !returned[value]) release(value);
+      for (const ir::ValueId operand : op.operands()) {
+        if (users[operand].back() == value && !returned[operand]) release(operand);
+      }
+    }
+    vm::Operands results = {done_};
+    for (const ir::Expr& dimension : function_.returned_dimensions) {
+      results.push_back(value_of(dimension));
+    }
+    for (const ir::Output& output : function_.outputs) {
+      results.emplace_back(held_.at(output.value).tensor);
+    }
+    code_.return_values(results);
+  }
+
+ private:
+  using Registers = std::vector<vm::Register>;
+
+  // Bytes that the host can read.
+  struct Fetched {
+    vm::Reference buffer;
+    vm::Int offset;
+  };
+
+  struct Held {
+    vm::Reference tensor;
+    vm::Reference ready;
+    std::optional<Fetched> whole;
+  };
+
+  Registers hal(HalImport callee, vm::Operands arguments) {
+    return module_.call(code_, callee, std::move(arguments));
+  }
+  vm::Operand value_of(const ir::Expr& dimension) { return frame_.dimensions().value(dimension); }
+
+  void release(ir::ValueId value) {
+    const Held& held = held_.at(value);
+    code_.drop(held.tensor);
+    if (held.whole) code_.drop(held.whole->buffer);
+  }
+
+  Fetched fetch(const Held& held, const vm::Operand& start, int64_t bytes) {
+    const Registers place = hal(HalImport::kTensorBuffer, {held.tensor});
+    const vm::Register offset = code_.compute(vm::Opcode::kAdd, {place[1], start});
+    const Registers moved = hal(HalImport::kTransfer, {kHostDevice, kAnyQueue, held.ready, place[0],
+                                                       offset, nullptr, 0, bytes});
+    code_.drop(place[0]);
+    hal(HalImport::kAwait, {moved[2]});
+    return {moved[0], moved[1]};
+  }
+
+  void read(const ir::Op& op) {
+    using enum vm::Opcode;
+    Held& held = held_.at(op.body.id());
+    const ir::TensorType& type = function_.ops[op.body.id()].type;
+    const int64_t size = size_of(type.element);
+    const vm::Operand start = value_of(ir::flatten_index(type.shape, op.body.operands()) * size);
+    const int64_t bytes = type.bytes().as_integer().value_or(INT64_MAX);
+    if (bytes <= kMostFetchedBytes && !held.whole) held.whole = fetch(held, 0, bytes);
+    Fetched place = held.whole ? *held.whole : fetch(held, start, size);
+    if (held.whole) place.offset = code_.compute(kAdd, {place.offset, start});
+    vm::Register element = hal(HalImport::kLoadInteger,
+                               {place.buffer, place.offset, static_cast<int>(type.element)})[0];
+    if (!held.whole) code_.drop(place.buffer);
+
+    const auto [min, max] = op.defines[0].interval();
+    if (type.element == ElementType::kU64) {
+      element = code_.compute(kSelect, {code_.compute(kLess, {element, 0}), max, element});
+    }
+    frame_.define(op.defines[0], code_.compute(kMin, {code_.compute(kMax, {element, min}), max}));
+  }
+
+  Registers invoke(const std::string& callee, const vm::Operands& arguments) {
+    return code_.call(module_.functions.at(callee)->id(), arguments);
+  }
+
+  void hand_over(std::span<const vm::Register> from, std::span<const vm::Register> to) {
+    for (size_t i = 0; i < from.size(); ++i) {
+      code_.move(to[i], from[i]);
+      if (from[i].kind == vm::Kind::Reference) code_.drop(from[i]);
+    }
+  }
+
+  Registers branch(const ir::Op& op, const vm::Operands& arguments) {
+    const vm::Label otherwise = code_.new_label();
+    const vm::Label end = code_.new_label();
+    code_.jump_unless(value_of(op.body), otherwise);
+    Registers results = invoke(op.call.callee, arguments);
+    code_.jump(end);
+    code_.place(otherwise);
+    hand_over(invoke(op.call.otherwise, arguments), results);
+    code_.place(end);
+    return results;
+  }
+
+  Registers loop(const ir::Op& op, size_t tensors, vm::Operands arguments) {
+    Registers carried;
+    const auto carry = [&](size_t position) {
+      carried.push_back(code_.new_register(*arguments[position].kind()));
+      code_.move(carried.back(), std::exchange(arguments[position], carried.back()));
+    };
+    for (size_t i = 0; i <= op.defines.size(); ++i) carry(i);
+    for (size_t i = 0; i < tensors; ++i) carry(1 + op.details.size() + i);
+
+    const vm::Label top = code_.new_label();
+    const vm::Label end = code_.new_label();
+    const vm::Reference earlier = code_.new_register(vm::Kind::Reference);
+    code_.jump_unless(value_of(op.body), end);
+    code_.place(top);
+    // Each trip that is submitted holds its memory, so only a few may be.
+    hal(HalImport::kAwait, {earlier});
+    code_.move(earlier, carried[0]);
+    Registers next = invoke(op.call.callee, arguments);
+    const vm::Register again = next[1];
+    next.erase(next.begin() + 1);
+    hand_over(next, carried);
+    code_.jump_if(again, top);
+    code_.place(end);
+    return carried;
+  }
+
+  void call(ir::ValueId value) {
+    const ir::Op& op = function_.ops[value];
+    vm::Operands arguments = {done_};
+    for (const ir::Expr& dimension : op.details) arguments.push_back(value_of(dimension));
+    for (const ir::ValueId tensor : op.call.tensors) {
+      arguments.emplace_back(held_.at(tensor).tensor);
+    }
+    const auto tensors = ir::results_of(function_, value);
+    const Registers results =
+        op.call.form == ir::Call::Form::kOnce     ? invoke(op.call.callee, arguments)
+        : op.call.form == ir::Call::Form::kBranch ? branch(op, arguments)
+                                                  : loop(op, tensors.size(), arguments);
+
+    const std::string place =
+        op.sources.empty() ? "function " + quote(op.call.callee) : quote(op.sources[0]);
+    done_ = results[0];
+    size_t position = 0;
+    for (const ir::Expr& symbol : op.defines) {
+      ++position;
+      frame_.bind(symbol, results[position], fmt::format("{}: dimension {}", place, position - 1));
+    }
+    for (const ir::ValueId result : tensors) {
+      held_[result] = {results[++position], done_};
+      frame_.bind(function_.ops[result].type.shape, results[position],
+                  fmt::format("{}: result {}", place, result - value - 1));
+    }
+  }
+
+  ModuleCode& module_;
+  const ir::Function& function_;
+  FrameCode frame_;
+  vm::FunctionBuilder& code_;
+
+  vm::Reference done_;  // Covers all the work so far.
+  std::map<ir::ValueId, Held> held_;
+};
+
+}  // namespace
+
+void emit_control(ModuleCode& module, const ir::Function& function) {
+  ControlCode(module, function).emit();
+}
+
+}  // namespace plait::compiler

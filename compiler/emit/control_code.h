@@ -1,0 +1,12 @@
+// The bytecode of a function that has control flow, and so, once outlined, no tensor work.
+#pragma once
+
+#include "compiler/emit/function_code.h"
+
+namespace plait::compiler {
+
+// Each call waits for the one before, so they run on the devices in order. The bytecode runs ahead
+// of them, and suspends only at a read, and in a loop to stay within two trips.
+void emit_control(ModuleCode& module, const ir::Function& function);
+
+}  // namespace plait::compiler

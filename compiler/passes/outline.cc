@@ -1,0 +1,232 @@
+#include "compiler/passes/outline.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_set>
+
+#include "compiler/ir/control.h"
+#include "compiler/ir/dispatch.h"
+#include "compiler/ir/excerpt.h"
+
+namespace plait::compiler {
+namespace {
+
+// Cheaper to repeat in each part that uses it, where it fuses or folds, than to store and pass.
+bool is_repeated(const ir::Op& op) {
+  if (op.is_constant()) return true;
+  return op.kind == ir::OpKind::kCompute && !op.reduction && !op.device && op.loads().size() <= 1 &&
+         ir::cost_of(op.body) == 0;
+}
+
+// Rebuilds a function in one sweep. A call or a read is preceded by a part that has all the work
+// that it needs, and that no earlier part has done.
+class Outliner {
+ public:
+  Outliner(const ir::Function& source, std::unordered_set<std::string>& names)
+      : source_(source),
+        definitions_(source),
+        names_(names),
+        end_(static_cast<ir::ValueId>(source.ops.size())) {}
+
+  // The function, and then its parts.
+  std::vector<ir::Function> run() && {
+    find_constants();
+    assign_parts();
+    function_ = {.name = source_.name,
+                 .linkage = source_.linkage,
+                 .arguments = source_.arguments,
+                 .returned_dimensions = source_.returned_dimensions};
+    for (const ir::ValueId input : source_.inputs()) keep(input);
+    check_requirements(ir::Definitions::kAtEntry);
+    for (const auto& [user, part] : parts_) {
+      if (!part.results.tensors.empty()) call_part(part);
+      if (user == end_) break;
+      keep(user);
+      for (const ir::ValueId result : results_of(user)) keep(result);
+      check_requirements(user);
+    }
+    for (const ir::Output& output : source_.outputs) {
+      function_.outputs.push_back({output.name, copies_.at(output.value)});
+    }
+    functions_.insert(functions_.begin(), std::move(function_));
+    return std::move(functions_);
+  }
+
+ private:
+  std::ranges::iota_view<ir::ValueId, ir::ValueId> results_of(ir::ValueId value) const {
+    return ir::results_of(source_, value);
+  }
+
+  // The call of a result, or else the op itself.
+  ir::ValueId head_of(ir::ValueId value) const {
+    while (value >= 0 && source_.ops[value].kind == ir::OpKind::kResult) --value;
+    return value;
+  }
+
+  // What is made of constants alone is repeated too, so that it can be folded and packed.
+  void find_constants() {
+    std::vector<bool> fixed;
+    for (const ir::Op& op : source_.ops) {
+      fixed.push_back(
+          op.is_constant() ||
+          (op.kind == ir::OpKind::kCompute && !op.reduction && ir::symbols_in(op).empty() &&
+           std::ranges::all_of(op.operands(),
+                               [&](ir::ValueId operand) -> bool { return fixed[operand]; })));
+      repeated_.push_back(fixed.back() || is_repeated(op));
+    }
+  }
+
+  // The reads and calls that the results or the requirements depend on.
+  std::set<ir::ValueId> needed_control() {
+    std::vector<bool> needed = source_.returned();
+    const auto need_symbols = [&](const std::vector<ir::Expr>& symbols) {
+      for (const ir::Expr& symbol : symbols) {
+        const ir::ValueId definition = definitions_.of(symbol.symbol());
+        if (definition != ir::Definitions::kAtEntry) needed[definition] = true;
+      }
+    };
+    need_symbols(ir::symbols_in({.details = source_.returned_dimensions}));
+    std::set<ir::ValueId> control;
+    for (ir::ValueId value = end_; value-- > 0;) {
+      const ir::Op& op = source_.ops[value];
+      if (!needed[value] && op.kind != ir::OpKind::kRequire) continue;
+      if (op.kind == ir::OpKind::kRequire) {
+        requirements_[head_of(definitions_.latest(op))].insert(value);
+      }
+      if (op.kind == ir::OpKind::kResult) needed[head_of(value)] = true;
+      if (op.kind == ir::OpKind::kRead || op.kind == ir::OpKind::kCall) control.insert(value);
+      if (op.kind == ir::OpKind::kCall) {
+        for (const ir::ValueId result : results_of(value)) {
+          need_symbols(ir::symbols_in(source_.ops[result]));
+        }
+      }
+      for (const ir::ValueId operand : op.operands()) needed[operand] = true;
+      need_symbols(ir::symbols_in(op));
+    }
+    return control;
+  }
+
+  void assign_parts() {
+    std::set<ir::ValueId> users = needed_control();
+    users.insert(end_);
+    // For each value that is stored, the part that makes it; and whether that returns it yet.
+    std::vector<ir::Excerpt*> owners(end_);
+    std::vector<bool> returned(end_);
+    for (const ir::ValueId user : users) {
+      ir::Excerpt& part = parts_[user];
+      const auto is_work = [&](ir::ValueId value) {
+        return source_.ops[value].kind != ir::OpKind::kInput && !source_.ops[value].is_control();
+      };
+      const auto hand_out = [&](ir::ValueId value) {
+        if (!returned[value]) owners[value]->results.tensors.push_back(value);
+        returned[value] = true;
+      };
+      std::vector<ir::ValueId> wanted;
+      if (user != end_) wanted = source_.ops[user].operands();
+      for (size_t i = 0; user == end_ && i < source_.outputs.size(); ++i) {
+        wanted.push_back(source_.outputs[i].value);
+      }
+      std::erase_if(wanted, [&](ir::ValueId value) { return !is_work(value) || returned[value]; });
+
+      std::set<ir::ValueId> ops;
+      for (std::vector<ir::ValueId> pending = wanted; !pending.empty();) {
+        const ir::ValueId value = pending.back();
+        pending.pop_back();
+        if (!is_work(value) || ops.contains(value)) continue;
+        if (owners[value] != nullptr && !repeated_[value]) {
+          hand_out(value);
+          continue;
+        }
+        ops.insert(value);
+        owners[value] = &part;
+        std::ranges::copy(source_.ops[value].operands(), std::back_inserter(pending));
+      }
+      part.ops.assign(ops.begin(), ops.end());
+      std::ranges::for_each(wanted, hand_out);
+    }
+  }
+
+  void keep(ir::ValueId value) {
+    ir::Op op = source_.ops[value];
+    op.renumber([&](ir::ValueId operand) { return copies_.at(operand); });
+    copies_[value] = function_.add(std::move(op));
+  }
+
+  void check_requirements(ir::ValueId after) {
+    for (const ir::ValueId requirement : requirements_[after]) keep(requirement);
+  }
+
+  void call_part(const ir::Excerpt& part) {
+    std::string name;
+    for (size_t number = functions_.size(); name.empty() || !names_.insert(name).second;) {
+      name = fmt::format("{}.part{}", source_.name, number++);
+    }
+    const ir::Interface captured = part.captures(source_);
+    functions_.push_back(part.extract(source_, name, captured));
+    ir::Op call = {.kind = ir::OpKind::kCall,
+                   .details = captured.dimensions,
+                   .call = {.callee = name, .tensors = captured.tensors}};
+    call.renumber([&](ir::ValueId operand) { return copies_.at(operand); });
+    function_.add(std::move(call));
+    for (const ir::ValueId value : part.results.tensors) {
+      const ir::Op& op = source_.ops[value];
+      copies_[value] =
+          function_.add({.kind = ir::OpKind::kResult, .name = op.name, .type = op.type});
+    }
+  }
+
+  const ir::Function& source_;
+  const ir::Definitions definitions_;
+  std::unordered_set<std::string>& names_;
+  const ir::ValueId end_;  // Stands for the return.
+
+  std::vector<bool> repeated_;
+  // By the op that comes right after the part, or right before the requirements.
+  std::map<ir::ValueId, ir::Excerpt> parts_;
+  std::map<ir::ValueId, std::set<ir::ValueId>> requirements_;
+
+  ir::Function function_;
+  std::map<ir::ValueId, ir::ValueId> copies_;
+  std::vector<ir::Function> functions_;
+};
+
+void drop_uncalled_functions(ir::Program& program) {
+  const ir::Callees callees(program);
+  std::unordered_set<std::string> reached;
+  std::vector<std::string> pending;
+  for (const ir::Function& function : program.functions) {
+    if (function.linkage == ir::Linkage::kExported) pending.push_back(function.name);
+  }
+  while (!pending.empty()) {
+    const ir::Function& function = callees.at(pending.back());
+    pending.pop_back();
+    if (!reached.insert(function.name).second) continue;
+    for (const ir::Op& op : function.ops) {
+      std::ranges::move(ir::callees_of(op), std::back_inserter(pending));
+    }
+  }
+  std::erase_if(program.functions,
+                [&](const ir::Function& function) { return !reached.contains(function.name); });
+}
+
+}  // namespace
+
+void outline(ir::Program& program) {
+  std::unordered_set<std::string> names;
+  for (const ir::Function& function : program.functions) names.insert(function.name);
+  std::vector<ir::Function> functions;
+  for (ir::Function& function : program.functions) {
+    if (function.is_straight()) {
+      functions.push_back(std::move(function));
+    } else {
+      std::ranges::move(Outliner(function, names).run(), std::back_inserter(functions));
+    }
+  }
+  program.functions = std::move(functions);
+  drop_uncalled_functions(program);
+}
+
+}  // namespace plait::compiler
