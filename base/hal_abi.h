@@ -73,7 +73,9 @@ namespace plait {
   /* parameter files share what they derive from those. Gives the buffer that is shared under */   \
   /* the key, if the device can use it. Otherwise gives the one passed, and may share that, */     \
   /* so it must be complete and never be written again. */                                         \
-  X(kShareDerived, "hal.share.derived", "iir:r")
+  X(kShareDerived, "hal.share.derived", "iir:r")                                                   \
+  /* (index in Program.parts): the next queue operations are that function's steps */              \
+  X(kEnterPart, "hal.enter.part", "i:")
 // clang-format on
 
 enum class HalImport : uint8_t {

@@ -101,7 +101,10 @@ void Call::start_function() {
   for (const Ref<TensorHandle>& input : inputs_) {
     arguments_.emplace_back(Ref<Object>(input->tensor()));
   }
-  if (host_.observer != nullptr) host_.steps = function_->signature().steps;
+  host_.steps = {};
+  if (host_.observer != nullptr && !function_->signature().has_control_flow) {
+    host_.steps = function_->signature().steps;
+  }
   invocation_.start(context_->instance_, function_->index(), arguments_, &host_);
 }
 

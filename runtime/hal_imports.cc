@@ -61,6 +61,14 @@ const schema::StepT* take_step(HalHost& host) {
   return std::exchange(host.steps, host.steps.subspan(1)).front().get();
 }
 
+void enter_part(NativeCall& call) {
+  HalHost& host = host_of(call);
+  const auto& parts = host.module.program().parts;
+  const int64_t index = call.integer();
+  if (index < 0 || index >= std::ssize(parts)) reject("part {} does not exist", index);
+  if (host.observer != nullptr) host.steps = parts[index]->steps;
+}
+
 void suspend_until(NativeCall& call, Ref<hal::Fence> fence) {
   host_of(call).awaited = std::move(fence);
   call.suspend();
@@ -315,6 +323,7 @@ constexpr auto implementation_of(HalImport import) -> void (*)(NativeCall&) {
     case HalImport::kExecutableChosen: return executable_chosen;
     case HalImport::kParameter: return parameter;
     case HalImport::kShareDerived: return share_derived;
+    case HalImport::kEnterPart: return enter_part;
   }
   return nullptr;
 }

@@ -33,17 +33,20 @@ Reporter::Reporter(const schema::ProgramT& program, const plait_context_options&
     : on_dispatch_(options.on_dispatch),
       on_operation_(options.on_operation),
       user_data_(options.user_data) {
-  for (const auto& signature : program.signatures) {
-    int64_t index = 0;
-    for (const auto& step : signature->steps) {
-      Notes& notes = notes_[step.get()];
-      notes.index = index++;
-      if (step->kind == "transfer" && !step->labels.empty()) notes.label = step->labels[0];
-      for (size_t i = 0; i < std::min(step->labels.size(), step->predicted_seconds.size()); ++i) {
-        const int64_t time = nanoseconds_of(step->predicted_seconds[i]);
-        notes.predicted_ns += time;
-        notes.predicted_ns_by_label[step->labels[i]] += time;
-      }
+  for (const auto& signature : program.signatures) take_notes(*signature);
+  for (const auto& part : program.parts) take_notes(*part);
+}
+
+void Reporter::take_notes(const schema::SignatureT& function) {
+  int64_t index = function.first_step;
+  for (const auto& step : function.steps) {
+    Notes& notes = notes_[step.get()];
+    notes.index = index++;
+    if (step->kind == "transfer" && !step->labels.empty()) notes.label = step->labels[0];
+    for (size_t i = 0; i < std::min(step->labels.size(), step->predicted_seconds.size()); ++i) {
+      const int64_t time = nanoseconds_of(step->predicted_seconds[i]);
+      notes.predicted_ns += time;
+      notes.predicted_ns_by_label[step->labels[i]] += time;
     }
   }
 }

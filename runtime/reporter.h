@@ -30,6 +30,7 @@ class Reporter final : public hal::Observer {
     std::map<std::string, int64_t, std::less<>> predicted_ns_by_label;
   };
 
+  void take_notes(const schema::SignatureT& function);
   const Notes& notes_on(const void* origin) const;
 
   const decltype(plait_context_options::on_dispatch) on_dispatch_;

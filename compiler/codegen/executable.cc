@@ -16,6 +16,7 @@
 #include "compiler/codegen/gpu/lower_dispatch.h"
 #include "compiler/codegen/machine_code.h"
 #include "compiler/codegen/spirv/glsl.h"
+#include "compiler/ir/identity.h"
 #include "compiler/ir/text.h"
 
 namespace plait::compiler {
@@ -150,7 +151,7 @@ struct ExecutableBuilder::State {
     const std::string structure = describe(lowered.kernel, [&](const ir::Expr& expr) {
       for (const ir::Expr& failure : collect(expr, ir::ScalarOp::kFail))
         add_check(failure.message());
-      return fmt::format("{:x}.{:x}", expr.node().fingerprint.high, expr.node().fingerprint.low);
+      return ir::key_of(expr);
     });
     const auto [entry, is_new] = kernel_by_structure.emplace(structure, kernels.size());
     launch.kernel = entry->second;

@@ -1,9 +1,11 @@
 #include "compiler/emit/constant_code.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/kernel_abi.h"
 #include "base/text.h"
+#include "compiler/ir/identity.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/ir/text.h"
 
@@ -52,18 +54,51 @@ int64_t ConstantCode::declare(const ir::Op& parameter) {
   return index;
 }
 
+void ConstantCode::load_stored(const std::shared_ptr<const ir::Function>& function,
+                               const ConstantPool& pool, std::span<const std::string> keys,
+                               std::vector<LoadedConstants>& loaded) {
+  const auto is_usable = [&](const auto& place) {
+    return std::ranges::all_of(pool.devices, [&](int device) {
+      return place.second.first == stored_.size() ||
+             stored_[place.second.first].buffers.contains(device);
+    });
+  };
+  ConstantPool fresh;
+  std::map<size_t, std::vector<ConstantPool::Entry>> entries;
+  for (size_t index = 0; index < pool.entries.size(); ++index) {
+    const auto [value, offset] = pool.entries[index];
+    const auto [first, end] = places_.equal_range(keys[value]);
+    auto place = std::find_if(first, end, is_usable);
+    if (place == end) {
+      place = places_.insert({keys[value], {stored_.size(), fresh.bytes}});
+      fresh.entries.push_back({value, fresh.bytes});
+      fresh.bytes +=
+          (index + 1 < pool.entries.size() ? pool.entries[index + 1].offset : pool.bytes) - offset;
+    }
+    entries[place->second.first].push_back({value, place->second.second});
+  }
+  if (!fresh.entries.empty()) {
+    const vm::Segment segment = store_pool(module_.builder, function, fresh);
+    stored_.push_back({fmt::format("constants{}", stored_.size())});
+    for (const int device : pool.devices) {
+      stored_.back().buffers[device] =
+          module_.call_at_load(HalImport::kConstant, {device, segment})[0];
+    }
+  }
+  for (const auto& [index, list] : entries) {
+    for (const int device : pool.devices) {
+      loaded.push_back({stored_[index].name, device, stored_[index].buffers.at(device), list});
+    }
+  }
+}
+
 std::vector<LoadedConstants> ConstantCode::load(const std::shared_ptr<const ir::Function>& function,
                                                 const MemoryPlan& plan) {
+  const std::vector<std::string> keys = ir::constant_keys(*function);
   std::vector<LoadedConstants> loaded;
   for (const ConstantPool& pool : plan.pools) {
     if (!pool.from_parameters) {
-      const std::string name = fmt::format("constants{}", &pool - plan.pools.data());
-      const vm::Segment segment = store_pool(module_.builder, function, pool);
-      for (const int device : pool.devices) {
-        const vm::Reference buffer =
-            module_.call_at_load(HalImport::kConstant, {device, segment})[0];
-        loaded.push_back({name, device, buffer, pool.entries});
-      }
+      load_stored(function, pool, keys, loaded);
       continue;
     }
     for (const ConstantPool::Entry& entry : pool.entries) {

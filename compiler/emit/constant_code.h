@@ -26,11 +26,23 @@ class ConstantCode {
                                       vm::Function code);
 
  private:
+  // A segment that has been put on some devices.
+  struct Stored {
+    std::string name;
+    std::map<int, vm::Reference> buffers;
+  };
+
+  // Stores and loads those of its constants that an earlier function has not.
+  void load_stored(const std::shared_ptr<const ir::Function>& function, const ConstantPool& pool,
+                   std::span<const std::string> keys, std::vector<LoadedConstants>& loaded);
   // Its index in the module's table, where it is entered if it is new.
   int64_t declare(const ir::Op& parameter);
   vm::Reference tensor_of(const ir::Op& parameter, int device);
 
   ModuleCode& module_;
+  std::vector<Stored> stored_;
+  // By what a constant holds, a position in `stored_` and an offset there.
+  std::multimap<std::string, std::pair<size_t, int64_t>> places_;
   std::map<ir::ParameterName, std::pair<int64_t, ir::TensorType>> declared_;
   // By parameter and device, so that functions share them.
   std::map<std::pair<int64_t, int>, vm::Reference> loaded_;

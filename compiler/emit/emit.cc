@@ -9,6 +9,7 @@
 #include "compiler/emit/control_code.h"
 #include "compiler/emit/frame_code.h"
 #include "compiler/emit/function_code.h"
+#include "compiler/emit/index_limits.h"
 #include "compiler/emit/signature.h"
 
 namespace plait::compiler {
@@ -47,6 +48,7 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
                             std::span<const Schedule> schedules, std::span<const MemoryPlan> plans,
                             std::span<const Derivation> derivations, Kernels kernels,
                             const Profile& profile) {
+  const IndexLimits limits(program);
   ModuleCode module;
   schema::ProgramT& description = module.builder.program();
   for (const auto& [key, value] : program.metadata) {
@@ -85,11 +87,20 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
     std::ranges::move(constant_code.derive(derivation, *functions[derivation.function], code),
                       std::back_inserter(constants[derivation.function]));
   }
+  size_t steps = 0;
   for (size_t index = 0; index < own; ++index) {
     emit(index);
-    if (functions[index]->linkage != ir::Linkage::kExported) continue;
-    description.signatures.push_back(std::make_unique<schema::SignatureT>(
-        signature_of(*functions[index], schedules[index], plans[index], profile)));
+    const ir::Function& function = *functions[index];
+    const auto describe = [&](int first_step) {
+      return std::make_unique<schema::SignatureT>(
+          work_of(function, schedules[index], plans[index], profile, first_step));
+    };
+    if (function.linkage == ir::Linkage::kExported) {
+      describe_interface(*description.signatures.emplace_back(describe(0)), function, limits);
+    }
+    if (module.called.contains(function.name)) {
+      steps += description.parts.emplace_back(describe(static_cast<int>(steps)))->steps.size();
+    }
   }
   module.initializer.return_values({});
   return std::move(module.builder).finish();

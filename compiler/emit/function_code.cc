@@ -75,6 +75,9 @@ class FunctionCode {
     check_extents();
     find_constants(constants);
     allocate();
+    if (module_.called.contains(function_.name)) {
+      call(HalImport::kEnterPart, {module_.builder.program().parts.size()});
+    }
     for (const Step& step : schedule_.steps) {
       fences_.push_back(step.kind == Step::Kind::kExecute ? execute(step) : transfer(step));
     }

@@ -58,6 +58,7 @@ struct PlannedFunction {
 };
 
 // For a straight function. The initializer records its partitions, and may call it after that.
+// If bytecode calls it, it must be the next in Program.parts.
 void emit_function(ModuleCode& module, const PlannedFunction& planned);
 
 }  // namespace plait::compiler

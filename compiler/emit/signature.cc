@@ -1,8 +1,8 @@
 #include "compiler/emit/signature.h"
 
 #include <algorithm>
-#include <unordered_set>
 
+#include "base/hal_abi.h"
 #include "compiler/ir/control.h"
 #include "compiler/ir/text.h"
 #include "compiler/schedule/cost_model.h"
@@ -10,49 +10,6 @@
 
 namespace plait::compiler {
 namespace {
-
-// For each value, the smallest extent that its elements index, even by way of elementwise ops; or
-// 0.
-class IndexLimits {
- public:
-  explicit IndexLimits(const ir::Function& function) : limits_(function.ops.size()) {
-    for (auto value = std::ssize(function.ops) - 1; value >= 0; --value) {
-      const ir::Op& op = function.ops[value];
-      if (op.kind != ir::OpKind::kCompute) continue;
-      if (limits_[value] > 0) limit_loads(op.body, limits_[value]);
-      for (const ir::Expr& load : op.loads()) {
-        const ir::Shape& shape = function.ops[load.id()].type.shape;
-        for (size_t axis = 0; axis < shape.size(); ++axis) {
-          limit_loads(load.operand(axis), std::max<int64_t>(shape[axis].interval().min, 1));
-        }
-      }
-    }
-  }
-
-  int64_t of(ir::ValueId value) const { return limits_[value]; }
-
- private:
-  // The loads within a load's own indices have a limit of their own.
-  void limit_loads(const ir::Expr& index, int64_t limit) {
-    std::unordered_set<ir::Expr, ir::ExprHash> seen;
-    for (std::vector<ir::Expr> pending = {index}; !pending.empty();) {
-      const ir::Expr part = std::move(pending.back());
-      pending.pop_back();
-      if (!part.contains(ir::ScalarOp::kLoad) || is_float(part.type()) ||
-          part.type() == ElementType::kBool || !seen.insert(part).second) {
-        continue;
-      }
-      if (part.is(ir::ScalarOp::kLoad)) {
-        int64_t& known = limits_[part.id()];
-        known = known == 0 ? limit : std::min(known, limit);
-      } else {
-        pending.insert(pending.end(), part.operands().begin(), part.operands().end());
-      }
-    }
-  }
-
-  std::vector<int64_t> limits_;
-};
 
 template <typename Entry>
 Entry& append_to(std::vector<std::unique_ptr<Entry>>& table) {
@@ -80,7 +37,7 @@ void describe_tensor(schema::TensorInfoT& tensor, const std::string& name,
 void describe_step(schema::StepT& entry, const Step& step, const ir::Function& function,
                    const Schedule& schedule, Sizes& sizes) {
   entry.device = step.device;
-  entry.waits = step.waits;
+
   if (step.kind == Step::Kind::kTransfer) {
     entry.kind = "transfer";
     entry.labels = {value_label(function, step.value)};
@@ -96,10 +53,8 @@ void describe_step(schema::StepT& entry, const Step& step, const ir::Function& f
 
 }  // namespace
 
-schema::SignatureT signature_of(const ir::Function& function, const Schedule& schedule,
-                                const MemoryPlan& plan, const Profile& profile) {
-  schema::SignatureT signature;
-  signature.name = function.name;
+void describe_interface(schema::SignatureT& signature, const ir::Function& function,
+                        const IndexLimits& limits) {
   std::vector<ir::Symbol> symbols = function.symbols();
   const ir::Definitions definitions(function);
   std::erase_if(symbols, [&](const ir::Symbol& symbol) {
@@ -113,21 +68,31 @@ schema::SignatureT signature_of(const ir::Function& function, const Schedule& sc
     entry.typical = symbol.typical;
   }
 
-  const IndexLimits limits(function);
   for (const ir::ValueId input : function.inputs()) {
     const ir::Op& op = function.ops[input];
     describe_tensor(append_to(signature.inputs), op.name, op.type, symbols);
-    signature.inputs.back()->index_limit = limits.of(input);
+    signature.inputs.back()->index_limit = limits.of(function.name, input);
   }
   for (const ir::Output& output : function.outputs) {
     describe_tensor(append_to(signature.outputs), output.name, function.ops[output.value].type,
                     symbols);
   }
+}
 
-  if (!function.is_straight()) {
-    signature.has_control_flow = true;
-    return signature;
+schema::SignatureT work_of(const ir::Function& function, const Schedule& schedule,
+                           const MemoryPlan& plan, const Profile& profile, int first_step) {
+  schema::SignatureT signature;
+  signature.name = function.name;
+  signature.first_step = first_step;
+  signature.has_control_flow = !function.is_straight();
+  for (const ir::Op& op : function.ops) {
+    if (op.kind != ir::OpKind::kRead) continue;
+    schema::StepT& wait = append_to(signature.steps);
+    wait.kind = "host wait";
+    wait.device = kHostDevice;
+    wait.labels = {op.sources.empty() ? ir::to_string(op.defines[0]) : op.sources[0]};
   }
+  if (signature.has_control_flow) return signature;
 
   Sizes sizes = Sizes::typical();
   const Prediction prediction = predict(function, schedule, profile);
@@ -135,6 +100,7 @@ schema::SignatureT signature_of(const ir::Function& function, const Schedule& sc
     const Step& step = schedule.steps[index];
     schema::StepT& entry = append_to(signature.steps);
     describe_step(entry, step, function, schedule, sizes);
+    for (const int wait : step.waits) entry.waits.push_back(first_step + wait);
     if (step.kind == Step::Kind::kTransfer) {
       entry.predicted_seconds = {prediction.step_seconds[index]};
     }

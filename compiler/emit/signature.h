@@ -1,13 +1,19 @@
+// What a module says about a function: to the runtime, which checks calls, and to people.
 #pragma once
 
+#include "compiler/emit/index_limits.h"
 #include "compiler/schedule/profile.h"
 #include "compiler/schedule/schedule.h"
 #include "vm/schema/module_generated.h"
 
 namespace plait::compiler {
 
-// What callers and people are told about a function: its tensors, its steps and its memory.
-schema::SignatureT signature_of(const ir::Function& function, const Schedule& schedule,
-                                const MemoryPlan& plan, const Profile& profile);
+// Its name, steps and memory.
+schema::SignatureT work_of(const ir::Function& function, const Schedule& schedule,
+                           const MemoryPlan& plan, const Profile& profile, int first_step);
+
+// Adds the symbols and tensors of an exported function.
+void describe_interface(schema::SignatureT& signature, const ir::Function& function,
+                        const IndexLimits& limits);
 
 }  // namespace plait::compiler

@@ -1,13 +1,11 @@
 #include "compiler/passes/simplify.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstring>
 #include <unordered_map>
 
-#include "base/text.h"
 #include "compiler/codegen/contraction.h"
+#include "compiler/ir/identity.h"
 #include "compiler/ir/interpreter.h"
 
 namespace plait::compiler {
@@ -52,26 +50,6 @@ void drop_trivial_reduction(Op& op) {
   op.reduction.reset();
 }
 
-// Equal for ops that compute the same, and empty for those that are not compared.
-std::string identity_key(const Op& op) {
-  if (op.kind == OpKind::kInput || op.data.bytes().size() > kMostComparedBytes) return {};
-  std::string key = fmt::format("{} {} {} {}:", static_cast<int>(op.kind), name_of(op.type.element),
-                                op.type.rank(), op.device.value_or(-1));
-  const auto append = [&](const Expr& expr) {
-    if (expr)
-      key += fmt::format("{:x}.{:x} ", expr.node().fingerprint.high, expr.node().fingerprint.low);
-  };
-  std::ranges::for_each(op.type.shape, append);
-  append(op.body);
-  if (op.reduction) {
-    key += fmt::format("{} ", static_cast<int>(op.reduction->combiner));
-    std::ranges::for_each(op.reduction->extents, append);
-    append(op.reduction->term);
-  }
-  key += quote(op.parameter.scope) + quote(op.parameter.name);
-  return key.append(reinterpret_cast<const char*>(op.data.bytes().data()), op.data.bytes().size());
-}
-
 class Simplifier {
  public:
   explicit Simplifier(ir::Function& function)
@@ -85,7 +63,9 @@ class Simplifier {
       op.dispatch.reset();
       if (op.kind == OpKind::kCompute) simplify_compute(value);
       if (op.kind == OpKind::kConstant && is_uniform(op)) literals_[value] = element_of(op, 0);
-      const std::string key = identity_key(op);
+      const bool is_compared =
+          op.kind != OpKind::kInput && op.data.bytes().size() <= kMostComparedBytes;
+      const std::string key = is_compared ? ir::key_of(op) : "";
       originals_.push_back(key.empty() ? value : by_key_.emplace(key, value).first->second);
     }
     for (ir::Output& output : function_.outputs) output.value = originals_[output.value];

@@ -31,12 +31,19 @@ std::string device_label(int64_t index) {
 
 // Lines about each function, under its name.
 template <typename Describe>
-std::string for_each_function(const vm::Module& module, const Describe& describe) {
+std::string for_each_of(const std::vector<std::unique_ptr<schema::SignatureT>>& functions,
+                        const Describe& describe) {
   std::string text;
-  for (const auto& signature : module.program().signatures) {
+  for (const auto& signature : functions) {
     text += fmt::format("  @{}\n{}", printable(signature->name), describe(*signature));
   }
   return text;
+}
+
+template <typename Describe>
+std::string for_each_function(const vm::Module& module, const Describe& describe) {
+  return for_each_of(module.program().signatures, describe) +
+         for_each_of(module.program().parts, describe);
 }
 
 // `"ids": ?x?xi64 [batch, sequence]`.
@@ -61,7 +68,7 @@ std::string describe_tensor(const schema::SignatureT& signature, const schema::T
 }
 
 std::string describe_signatures(const vm::Module& module) {
-  return for_each_function(module, [](const schema::SignatureT& signature) {
+  return for_each_of(module.program().signatures, [](const schema::SignatureT& signature) {
     std::string text;
     const auto list = [&](std::string_view role, const auto& tensors) {
       for (size_t i = 0; i < tensors.size(); ++i) {
@@ -119,8 +126,10 @@ std::string describe_parameters(const vm::Module& module) {
   return text.empty() ? "  none\n" : text;
 }
 
-std::string describe_step(size_t index, const schema::StepT& step) {
-  std::string text = fmt::format("    step {}: {}", index, printable(step.kind));
+std::string describe_step(const schema::SignatureT& function, size_t index) {
+  const schema::StepT& step = *function.steps[index];
+  std::string text =
+      fmt::format("    step {}: {}", function.first_step + index, printable(step.kind));
   if (step.kind == "execute") {
     text += fmt::format(" on {}, {}, {:.3g} operations", device_label(step.device),
                         counted(std::ssize(step.labels), "dispatch", "dispatches"), step.work);
@@ -141,7 +150,7 @@ std::string describe_partitions(const vm::Module& module) {
     double total = 0;
     for (size_t i = 0; i < signature.steps.size(); ++i) {
       const schema::StepT& step = *signature.steps[i];
-      text += describe_step(i, step);
+      text += describe_step(signature, i);
       if (step.kind != "execute") continue;
       item_at(work, step.device, "device");
       work[step.device] += step.work;
@@ -174,7 +183,7 @@ std::string describe_host_waits(const vm::Module& module) {
   return for_each_function(module, [](const schema::SignatureT& signature) {
     std::string text;
     for (size_t i = 0; i < signature.steps.size(); ++i) {
-      if (signature.steps[i]->kind == "host wait") text += describe_step(i, *signature.steps[i]);
+      if (signature.steps[i]->kind == "host wait") text += describe_step(signature, i);
     }
     return text.empty() ? "    none\n" : text;
   });

@@ -173,6 +173,32 @@ TEST(Calls, CheckDynamicExtentsAtRunTime) {
   EXPECT_REJECTS(program.call({floats({1})}), "function \"f\": axis 0 of input 0 is 1, not 2");
 }
 
+TEST(Calls, ShareTheirConstantsAndShowTheirSteps) {
+  std::string text = R"(function main {
+    %ids = input i64[4]
+    read m = %ids[0]
+    call f(%ids) if m < 1 else g
+    %y = result f32[4]
+    return %y })";
+  for (const char* name : {"f", "g"}) {
+    text += fmt::format(R"(private function {} {{
+      %ids = input i64[4]
+      %table = precomputed f32[100000] (i) f32(i)
+      %y = compute f32[4] (i) %table[min(max(%ids[i], 0), 99999)]
+      return %y }})",
+                        name);
+  }
+  const vm::ModuleImage image = compile(parsed(text));
+  EXPECT_THAT(vm::serialize_module(image).size(), testing::Lt(500'000));
+  const schema::ProgramT& program = *image.contents.program;
+  EXPECT_EQ(program.signatures.at(0)->inputs[0]->index_limit, 100000);
+  EXPECT_EQ(program.signatures[0]->steps.at(0)->kind, "host wait");
+  EXPECT_EQ(program.parts.at(1)->first_step, program.parts[0]->steps.size());
+  EXPECT_EQ(
+      elements_of(LoadedProgram(image).call({ir::tensor_of(ElementType::kI64, {4}, {7, 0, 3, 9})})),
+      (Elements{{7, 0, 3, 9}}));
+}
+
 TEST(Calls, ThatNeverEndAreAnError) {
   LoadedProgram program(compile(
       parsed("function main { %x = input f32[n] call main(%x) %y = result f32[n] return %y }")));
