@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from onnx import helper, numpy_helper
 
 from tests.onnx.graphs import integers, make_model, weights
 
@@ -47,6 +48,24 @@ def test_external_data(compile_model, run_module, tmp_path):
     (tmp_path / "weights.bin").unlink()
     [y] = run_module(module, {"x": np.ones(3, np.float32)})
     np.testing.assert_allclose(y, weights(3) + weights(2, 3))
+
+
+def sparse_model(indices):
+    model = make_model("y = Add(x, w)", x=(2, 3))
+    values = numpy_helper.from_array(np.float32([5, 7]), "w")
+    positions = numpy_helper.from_array(np.int64(indices))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, positions, [2, 3]))
+    return model
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_sparse_initializer(results_on, indices):
+    assert results_on([], sparse_model(indices), x=np.ones((2, 3))) == [[[1, 6, 1], [1, 1, 8]]]
+
+
+def test_sparse_index_out_of_range(refusal):
+    message = refusal(sparse_model([[0, 3], [1, 2]]))
+    assert 'initializer "w": index 3 is out of range for a sparse f32[2, 3]' in message
 
 
 def test_outputs_that_are_inputs_initializers_or_repeated(results_of):

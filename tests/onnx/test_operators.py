@@ -121,6 +121,10 @@ NORMALISATIONS = [
     case("y, y2, y3 = LayerNormalization<axis=1>(x, s, b)", x=("m", 3, 5), s=(3, 5), b=(3, 5)),
     case("y = BatchNormalization(x, s, b, a, v)", x=("n", 3, "m"), s=weights(3), b=(3,), a=(3,),
          v=positive(3)),
+    case("y = BatchNormalization<spatial=0>(x, s, b, a, v)", x=("m", 3, 2), s=(3, 2), b=(3, 2),
+         a=(3, 2), v=positive(3, 2), opset=7),
+    case("y, y2, y3, y4, y5 = BatchNormalization(x, s, b, a, v)", x=(4, 3, 2), s=(3,), b=(3,),
+         a=(3,), v=positive(3), opset=9),
     each("InstanceNormalization GroupNormalization<num_groups=2>", "x, s, b", x=("n", 6, 3, "m"),
          s=weights(6), b=(6,), extents=NOT_EMPTY),
     each("LpNormalization LpNormalization<p=1,axis=1> MeanVarianceNormalization LRN<size=3>",
@@ -146,6 +150,9 @@ LINEAR = [
          x=("n", 2, "m"), w=(3, 2, 4)),
     case("y = Conv<group=2>(x, w); y2 = Conv<group=6,pads=[1,1,1,1]>(x, d)", x=("n", 6, 5, "m"),
          w=weights(4, 3, 2, 2), d=weights(6, 1, 3, 3), extents=IMAGES),
+    case("y = DeformConv<group=2,offset_group=2,pads=[1,0,0,1],strides=[1,2]>(x, w, o, b, g)",
+         x=(2, 4, 5, 6), w=weights(6, 2, 3, 2), o=(2, 24, 4, 3), b=(6,), g=(2, 12, 4, 3), opset=22),
+    case("y = Det(x)", x=("n", "m", "m"), extents=[{"n": 3, "m": 7}, {"n": 1, "m": 1}]),
     case("y = Conv(x, w)", x=(1, 2, 4, 3, 5), w=weights(3, 2, 2, 1, 3)),
     each("ConvTranspose ConvTranspose<strides=[2,3],pads=[1,0,0,2],output_padding=[1,1]> "
          "ConvTranspose<strides=[2,2],dilations=[2,3]>", "x, w, b", x=("n", 4, "m", 3),
@@ -180,6 +187,19 @@ IMAGE = [
          'GridSample<mode="cubic",padding_mode="reflection",align_corners=1>', "x, g",
          x=(2, 3, 5, 4), g=Input((2, "m", 3, 2), low=-1.2, high=1.2)),
     each("AffineGrid AffineGrid<align_corners=1>", "t, s", t=(2, 2, 3), s=[2, 1, 3, 5]),
+    case("y = Col2Im<strides=[2,3],dilations=[1,2],pads=[1,0,0,2]>(x, s, b)", x=("m", 12, 9),
+         s=[6, 7], b=[3, 2]),
+    each('RoiAlign<output_height=3,output_width=2> RoiAlign<mode="max",sampling_ratio=2>',
+         "x, r, i", x=(2, 3, 9, 7), r=Input(("m", 4), low=-2, high=11), i=integers(0, 2, "m"),
+         opset=10),
+    case("r = Concat<axis=1>(i, c); y = MaxRoiPool<pooled_shape=[3,2],spatial_scale=0.5>(x, r)",
+         x=(2, 3, 9, 7), i=Input(("m", 1), low=0, high=2), c=Input(("m", 4), low=-4, high=22)),
+]
+
+SIGNAL = [
+    case("w = HannWindow(k); y = STFT(x, s, w); y2 = BlackmanWindow<periodic=0>(k);"
+         "y3 = HammingWindow(k)", x=(2, "m", 1), s=24, k=80, extents=[{"m": 80}, {"m": 333}]),
+    case("y = MelWeightMatrix(b, k, r, low, high)", b=20, k=400, r=16000, low=20.0, high=7600.0),
 ]
 
 TRANSFORMER = [
@@ -215,6 +235,7 @@ QUANTISED = [
     + NORMALISATIONS
     + LINEAR
     + IMAGE
+    + SIGNAL
     + TRANSFORMER
     + QUANTISED,
 )

@@ -74,6 +74,8 @@ int Tensor::axis(int64_t axis) const { return axis_within(axis, rank()); }
 
 Expr Tensor::operator()(Index index) const {
   PLAIT_ASSERT(index.size() == shape().size());
+  // It is never evaluated, though extents that are read at run time may not show that.
+  if (std::ranges::count(shape(), Expr(0)) > 0) return ir::number(element(), 0);
   return ir::load(element(), id_, std::move(index));
 }
 
@@ -152,6 +154,7 @@ std::string Builder::placed(std::string_view message) const {
 
 void Builder::require(const Expr& condition, std::string_view message,
                       std::initializer_list<Detail> details) {
+  if (!is_host_dimension(condition)) return require(equal(read(condition), 1), message, details);
   if (is_true(condition)) return;
   if (is_false(condition)) {
     reject("{}", fill_in(message, details, [](const Expr& e) { return ir::to_string(e); }));
@@ -208,12 +211,16 @@ std::optional<std::vector<Expr>> Builder::known_elements(const Tensor& tensor) {
   return elements;
 }
 
-Expr Builder::read(const Expr& value, ir::Interval bounds, int64_t typical) {
+Expr Builder::resolve_loads(const Expr& value) {
   PLAIT_ASSERT(value.variables() == 0);
-  Expr element = rewrite(value, ir::ScalarOp::kLoad, [&](const Expr& load) {
+  return rewrite(value, ir::ScalarOp::kLoad, [&](const Expr& load) {
     const Expr known = resolver_.resolve(load);
     return known ? known : load;
   });
+}
+
+Expr Builder::read(const Expr& value, ir::Interval bounds, int64_t typical) {
+  Expr element = resolve_loads(value);
   if (!element.contains(ir::ScalarOp::kLoad)) {
     element = to_dimension(hoist_checks(element));
     if (is_host_dimension(element)) return element;

@@ -101,7 +101,8 @@ class Builder {
                 const std::function<Expr(const Index& outer, const Index& inner)>& term,
                 const std::function<Expr(const Expr&)>& finish = nullptr);
 
-  // States a condition on dimensions. Each {} of the message takes the next detail.
+  // States a condition on dimensions, or one that must be read(). Each {} of the message takes the
+  // next detail.
   using Detail = std::variant<Expr, Shape>;
   void require(const Expr& condition, std::string_view message,
                std::initializer_list<Detail> details = {});
@@ -111,6 +112,9 @@ class Builder {
   // The elements of a small tensor as dimensions of its own type, in row-major order. Nothing, if
   // they depend on the elements of an input or would take long to work out.
   std::optional<std::vector<Expr>> known_elements(const Tensor& tensor);
+
+  // An expression without variables, with those of its loads replaced that can be worked out.
+  Expr resolve_loads(const Expr& value);
 
   // An expression without variables, of any type, as an i64 dimension; floats are truncated. Where
   // that cannot be worked out from other dimensions, the host waits for it and reads it at run

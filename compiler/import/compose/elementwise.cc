@@ -1,7 +1,6 @@
 #include "compiler/import/compose/elementwise.h"
 
 #include "base/error.h"
-#include "compiler/import/compose/dimensions.h"
 #include "compiler/import/compose/extents.h"
 #include "compiler/import/compose/formulas.h"
 
@@ -143,13 +142,13 @@ Tensor range(Builder& builder, const Expr& start, const Expr& limit, const Expr&
   const ElementType type = start.type();
   const ElementType wide = is_float(type) ? working_type(type) : ElementType::kI64;
   const auto widened = [&](const Expr& e) {
-    return is_float(type) ? cast(wide, e) : to_dimension(e);
+    return is_float(type) ? cast(wide, e) : builder.read(e);
   };
   const Expr first = widened(start);
   const Expr stride = widened(step);
   const Expr distance = widened(limit) - first;
   builder.require(~equal(stride, like(stride, 0)), "the step is 0");
-  const Expr count = is_float(type) ? to_dimension(ceil(distance / stride))
+  const Expr count = is_float(type) ? builder.read(ceil(distance / stride))
                                     : select(less(stride, 0), ceil_div(-distance, -stride),
                                              ceil_div(distance, stride));
   return builder.compute({max(count, 0)}, [&](const Index& i) {

@@ -35,7 +35,7 @@ Tensor copy(const Tensor& x);
 Tensor full(Builder& builder, Shape shape, const Expr& value);
 // A rank-1 tensor of these elements, which share `type`.
 Tensor vector_of(Builder& builder, ElementType type, Exprs elements);
-// start, start + step and so on, up to but without `limit`. All are dimensions of one type.
+// start, start + step and so on, up to but without `limit`. All have one type, and no variables.
 Tensor range(Builder& builder, const Expr& start, const Expr& limit, const Expr& step);
 
 // `parts(N)`, for the N at which starts[N] <= position < starts[N + 1]. Only that one is evaluated.

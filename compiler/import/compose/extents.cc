@@ -38,6 +38,24 @@ void append_factors(const Expr& extent, std::vector<Expr>& factors) {
 
 }  // namespace
 
+bool is_unchecked(const Expr& dimension) {
+  const auto is_signed_symbol = [](const Expr& symbol) { return symbol.interval().min < 0; };
+  return dimension.interval().min < 0 &&
+         std::ranges::any_of(collect(dimension, ir::ScalarOp::kSymbol), is_signed_symbol);
+}
+
+Shape checked_shape(Builder& builder, const Shape& shape) {
+  Shape checked = shape;
+  for (Expr& extent : checked) {
+    builder.require(less_equal(0, extent), "the shape {} has a negative extent", {shape});
+    if (!is_unchecked(extent)) continue;
+    builder.require(less_equal(extent, kAnyExtent.max), "the shape {} has an extent above {}",
+                    {shape, kAnyExtent.max});
+    extent = min(max(extent, 0), kAnyExtent.max);
+  }
+  return checked;
+}
+
 Expr simpler(const Expr& a, const Expr& b) {
   if (a.as_integer()) return a;
   return b.as_integer() || b.depth() < a.depth() ? b : a;

@@ -6,6 +6,12 @@
 
 namespace plait::compiler::compose {
 
+// Whether it depends on a value that the host read at run time, and that may have any sign.
+bool is_unchecked(const Expr& dimension);
+
+// Requires that none is negative, and gives those that were unchecked the bounds of an extent.
+Shape checked_shape(Builder& builder, const Shape& shape);
+
 // The simpler of two extents that are required to be equal.
 Expr simpler(const Expr& a, const Expr& b);
 

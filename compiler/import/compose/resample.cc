@@ -1,8 +1,5 @@
 #include "compiler/import/compose/resample.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "base/error.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/extents.h"
@@ -17,10 +14,6 @@ constexpr int64_t kMaxUnrolledTaps = 4;
 
 Expr to_f32(const Expr& value) { return cast(ElementType::kF32, value); }
 Expr f32(double value) { return ir::number(ElementType::kF32, value); }
-
-std::optional<double> static_value(const Expr& real) {
-  return real.is(ir::ScalarOp::kConstant) ? std::optional(real.scalar().real) : std::nullopt;
-}
 
 // One axis of one resize.
 class Resampler {
@@ -89,6 +82,8 @@ class Resampler {
       case Rounding::kHalfUp: return floor(at + f32(0.5));
       case Rounding::kDown: return floor(at);
       case Rounding::kUp: return ceil(at);
+      case Rounding::kUpIfShrinking:
+        return select(less(target_.scale, f32(1)), ceil(at), floor(at));
     }
     PLAIT_UNREACHABLE();
   }
@@ -101,7 +96,8 @@ class Resampler {
   bool repeats_evenly() const {
     if (sampling_.alignment == Alignment::kOrigins ||
         sampling_.alignment == Alignment::kCentresToOrigins) {
-      return sampling_.rounding == Rounding::kDown;
+      return sampling_.rounding == Rounding::kDown ||
+             sampling_.rounding == Rounding::kUpIfShrinking;
     }
     return sampling_.alignment != Alignment::kCorners && sampling_.alignment != Alignment::kCrop &&
            (sampling_.rounding == Rounding::kHalfDown || sampling_.rounding == Rounding::kHalfUp);
@@ -121,37 +117,36 @@ class Resampler {
   }
 
   // By how much distances shrink before they are weighed.
-  double filter_scale() const {
-    if (!sampling_.antialias) return 1;
-    const std::optional<double> scale = static_value(target_.scale);
-    if (!scale) fail(ErrorCode::kUnsupported, "antialiasing needs a static scale");
-    return *scale > 0 ? std::clamp(*scale, 0x1p-32, 1.0) : 1;
+  Expr filter_scale() const {
+    if (!sampling_.antialias) return f32(1);
+    return select(less(f32(0), target_.scale), clamp(target_.scale, f32(0x1p-28), f32(1)), f32(1));
   }
 
   Tensor interpolated() const {
     Builder& builder = x_.builder();
-    const double shrink = filter_scale();
-    const int64_t reach = std::ceil((sampling_.filter == Filter::kLinear ? 1 : 2) / shrink);
-    const int64_t taps = 2 * reach;
+    const Expr shrink = filter_scale();
+    const Expr reach = builder.read(ceil(f32(sampling_.filter == Filter::kLinear ? 1 : 2) / shrink),
+                                    {1, kAnyExtent.max}, kMaxUnrolledTaps);
+    const Expr taps = 2 * reach;
     const Tensor firsts = builder.compute({target_.extent}, [&](const Index& i) {
       return cast(ElementType::kI64, floor(coordinate(i[0]))) - (reach - 1);
     });
     Tensor weights = builder.compute({taps, target_.extent}, [&](const Index& i) {
       const Expr source = firsts({i[1]}) + i[0];
-      const Expr weight =
-          filter_weight(sampling_, abs(to_f32(source) - coordinate(i[1])) * f32(shrink));
+      const Expr weight = filter_weight(sampling_, abs(to_f32(source) - coordinate(i[1])) * shrink);
       const Expr counts = is_within(source, input_) | ir::boolean(!sampling_.excludes_outside);
       return cast(x_.element(), select(counts, weight, f32(0)));
     });
-    if (shrink < 1 || sampling_.excludes_outside) weights = weights / sum(weights, {0});
+    if (shrink != f32(1) || sampling_.excludes_outside) weights = weights / sum(weights, {0});
 
     const auto term = [&](const Index& i, const Index& tap) {
       return load(i, firsts({i[axis_]}) + tap[0]) * weights({tap[0], i[axis_]});
     };
-    if (taps > kMaxUnrolledTaps) return builder.reduce(shape_, ir::Combiner::kSum, {taps}, term);
+    const int64_t count = taps.as_integer().value_or(INT64_MAX);
+    if (count > kMaxUnrolledTaps) return builder.reduce(shape_, ir::Combiner::kSum, {taps}, term);
     return builder.compute(shape_, [&](const Index& i) {
       Expr total = term(i, {0});
-      for (int64_t tap = 1; tap < taps; ++tap) total = total + term(i, {tap});
+      for (int64_t tap = 1; tap < count; ++tap) total = total + term(i, {tap});
       return total;
     });
   }

@@ -18,14 +18,14 @@ enum class Alignment : uint8_t {
   kCrop,              // The first and the last elements lie at start * (N - 1) and end * (N - 1).
 };
 
-enum class Rounding : uint8_t { kHalfDown, kHalfUp, kDown, kUp };
+enum class Rounding : uint8_t { kHalfDown, kHalfUp, kDown, kUp, kUpIfShrinking };
 
 struct Sampling {
   Filter filter = Filter::kNearest;
   Alignment alignment = Alignment::kCentres;
   Rounding rounding = Rounding::kHalfDown;  // For kNearest.
   double cubic_coefficient = -0.75;
-  // Widens the filter by the factor by which an axis shrinks, which must be static.
+  // Widens the filter by the factor by which an axis shrinks.
   bool antialias = false;
   // Gives no weight to taps outside the input. Otherwise they repeat its edge.
   bool excludes_outside = false;
@@ -36,7 +36,7 @@ struct Sampling {
 struct ResampledAxis {
   int64_t axis = 0;
   Expr extent;
-  // These are f32 dimensions.
+  // These are f32, without variables.
   Expr scale;
   Expr start = ir::number(ElementType::kF32, 0);
   Expr end = ir::number(ElementType::kF32, 1);

@@ -53,20 +53,50 @@ Expr tame(const Expr& position) {
 struct Run {
   Expr first = 0;
   Expr count;
-  int64_t step = 1;
+  Expr step = 1;
 };
 
-Run run_of(const Slice& slice, const Expr& extent) {
-  if (slice.step == 0) reject("a step is 0");
-  const int64_t step = *tame(slice.step).as_integer();
+Run run_of(Builder& builder, const Slice& slice, const Expr& extent) {
+  const Expr step = tame(slice.step);
+  builder.require(~equal(step, 0), "a step is 0");
   const Expr start = wrap_negative(tame(slice.start), extent);
   const Expr end = wrap_negative(tame(slice.end), extent);
-  if (step > 0) {
-    const Expr stop = min(end, extent);
-    return {max(start, 0), ceil_div(max(min(stop - start, stop), 0), step), step};
+  const Expr stop = min(end, extent);
+  const Expr last = clamp(start, 0, extent - 1);
+  const Expr ascends = less(0, step);
+  const Expr distance = select(ascends, min(stop - start, stop), last - max(end, -1));
+  return {select(ascends, max(start, 0), last), ceil_div(max(distance, 0), max(step, -step)), step};
+}
+
+// Checks the extents that were read at run time, and works out one that turns out to be -1.
+Shape settle_unchecked(const Tensor& x, const Shape& given) {
+  const auto require = [&](const Expr& condition) {
+    x.builder().require(condition, "cannot reshape {} to {}", {x.shape(), given});
+  };
+  const Expr count = ir::element_count(x.shape());
+  const auto is_rest = [](const Expr& extent) {
+    return extent == -1 || is_unchecked(extent) ? equal(extent, -1) : ir::boolean(false);
+  };
+  // This saturates, so that no product that wraps can seem to fit.
+  Expr product = 1;
+  Expr rests = 0;
+  Expr has_zero = ir::boolean(false);
+  for (const Expr& extent : given) {
+    require(less_equal(0, extent) | is_rest(extent));
+    product = min(product * clamp(extent, 1, count + 1), count + 1);
+    rests = rests + cast(ElementType::kI64, is_rest(extent));
+    has_zero = has_zero | equal(extent, 0);
   }
-  const Expr first = clamp(start, 0, extent - 1);
-  return {first, ceil_div(max(first - max(end, -1), 0), -step), step};
+  const Expr rest = floor_div(count, product);
+  require(less_equal(rests, select(has_zero, 0, 1)) &
+          (less(0, rest) | has_zero | (equal(rests, 1) & equal(count, 0))));
+  const bool rest_is_constant = std::ranges::count(given, Expr(-1)) > 0;
+  Shape shape = given;
+  for (Expr& extent : shape) {
+    const Expr stated = is_unchecked(extent) ? max(extent, 0) : extent;
+    extent = rest_is_constant && extent != -1 ? stated : select(is_rest(extent), rest, stated);
+  }
+  return shape;
 }
 
 // Margins for every axis, or nothing if all are 0.
@@ -86,6 +116,7 @@ Shape padded_shape(const Tensor& x, std::span<const Margins> margins) {
     if (is_true(less_equal(0, margins[axis].before + margins[axis].after))) continue;
     x.builder().require(less_equal(0, shape.back()), "cropping leaves {} on axis {} of {}",
                         {shape.back(), axis, x.shape()});
+    shape.back() = checked_shape(x.builder(), {shape.back()})[0];
   }
   return shape;
 }
@@ -122,6 +153,7 @@ Tensor reshape(const Tensor& x, Shape shape) {
   const auto require = [&](const Expr& condition) {
     builder.require(condition, "cannot reshape {} to {}", {x.shape(), given});
   };
+  if (std::ranges::any_of(shape, is_unchecked)) shape = settle_unchecked(x, shape);
   const auto rest = std::ranges::find(shape, Expr(-1));
   if (rest != shape.end()) *rest = 1;
   for (const Expr& extent : shape) {
@@ -217,7 +249,7 @@ Tensor tile(const Tensor& x, Exprs repeats) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     x.builder().require(less_equal(0, repeats[axis]), "cannot repeat {} times", {repeats[axis]});
-    shape.push_back(x.extent(axis) * repeats[axis]);
+    shape.push_back(x.extent(axis) * checked_shape(x.builder(), {repeats[axis]})[0]);
   }
   return x.builder().compute(shape, [&](Index i) {
     for (int axis = 0; axis < x.rank(); ++axis) {
@@ -235,7 +267,7 @@ Tensor slice(const Tensor& x, std::span<const Slice> slices) {
   std::vector<Run> runs(x.rank());
   for (const Slice& one : slices) {
     const int axis = x.axis(one.axis);
-    runs[axis] = run_of(one, x.extent(axis));
+    runs[axis] = run_of(x.builder(), one, x.extent(axis));
     shape[axis] = runs[axis].count;
   }
   return x.builder().compute(shape, [&](Index i) {
@@ -261,7 +293,7 @@ std::vector<Tensor> split(const Tensor& x, int64_t axis, const Shape& sizes) {
   Expr start = 0;
   for (const Expr& size : sizes) {
     require(less_equal(0, size));
-    parts.push_back(narrow(x, axis, start, size));
+    parts.push_back(narrow(x, axis, start, is_unchecked(size) ? max(size, 0) : size));
     start = start + size;
   }
   require(equal(start, x.extent(axis)));

@@ -13,7 +13,7 @@ Axes axes_between(int first, int end);
 // For each axis of a tensor of `rank`, whether it is among `axes`, which may not repeat.
 std::vector<bool> mark_axes(const Axes& axes, int rank);
 
-// One extent may be the constant -1, which stands for all that remains.
+// One extent may be -1, which stands for all that remains, if it is a constant or is_unchecked().
 Tensor reshape(const Tensor& x, Shape shape);
 Tensor squeeze(const Tensor& x, const Axes& axes);
 // The axes are those of the result.
@@ -33,7 +33,7 @@ struct Slice {
   int64_t axis = 0;
   Expr start;
   Expr end;
-  int64_t step = 1;
+  Expr step = 1;
 };
 Tensor slice(const Tensor& x, std::span<const Slice> slices);
 // `count` elements from `start`, which the caller knows to be there.

@@ -45,7 +45,8 @@ class Sweep {
         count = window.overhangs ? min(ceil_div(travel, axis.stride) + 1,
                                        ceil_div(extent + margins.before, axis.stride))
                                  : floor_div(travel, axis.stride) + 1;
-        x.builder().require(less(0, count), "a window of {} does not fit axis {} of {}",
+        x.builder().require(less_equal(window.may_be_empty ? 0 : 1, count),
+                            "a window of {} does not fit axis {} of {}",
                             {axis.span(), kLeadingAxes + n, x.shape()});
       } else {
         count = ceil_div(extent, axis.stride);
@@ -176,6 +177,85 @@ Tensor convolve_transposed(const Tensor& x, const Tensor& weights, const Window&
     return by_phase(std::move(i));
   });
   return pad(whole, margins, ir::number(x.element(), 0));
+}
+
+Tensor convolve_deformed(const Tensor& x, const Tensor& weights, const Tensor& offsets,
+                         const Tensor* gains, const Window& window, int64_t groups,
+                         int64_t offset_groups) {
+  check_weights(x, weights, groups, weights.extent(1) * groups);
+  if (offset_groups < 1) reject("offset_group must be positive, not {}", offset_groups);
+  x.builder().require(equal(mod(x.extent(1), offset_groups), 0), "{} offset groups do not fit {}",
+                      {offset_groups, x.shape()});
+  const Sweep sweep(x, window);
+  const int rank = static_cast<int>(sweep.taps.size());
+  const Expr taps = ir::element_count(sweep.taps);
+  const auto by_tap = [&](const Tensor& given, int each) {
+    return broadcast_to(widen(given),
+                        join({{x.extent(0), offset_groups * taps * each}}, sweep.positions));
+  };
+  const Tensor wide = widen(x);
+  const Tensor shifts = by_tap(offsets, rank);
+  const auto term = [&](const Index& i, const Index& corner) {
+    const Exprs position = from(i, 3);
+    const Expr tap = floor_div(i[1], floor_div(x.extent(1), offset_groups)) * taps + i[2];
+    Index source = join(before(i, 2), sweep.at(position, ir::unflatten_index(sweep.taps, i[2])));
+    Expr inside = ir::boolean(true);
+    Expr weight = ir::number(wide.element(), 1);
+    if (gains) weight = by_tap(*gains, 1)(join({{i[0], tap}}, position));
+    for (int n = 0; n < rank; ++n) {
+      Expr& along = source[kLeadingAxes + n];
+      const Expr at = cast(wide.element(), along - sweep.stated[n].before) +
+                      shifts(join({{i[0], tap * rank + n}}, position));
+      const Expr place = floor(at) + cast(wide.element(), corner[n]);
+      weight = weight * (like(at, 1) - abs(at - place));
+      along = cast(ElementType::kI64, place);
+      inside = inside & is_within(along, x.extent(kLeadingAxes + n));
+    }
+    return if_else(inside, wide(source) * weight, like(weight, 0));
+  };
+  const Tensor samples = x.builder().reduce(join(before(x.shape(), 2), {{taps}}, sweep.positions),
+                                            Combiner::kSum, Shape(rank, 2), term);
+  const Tensor columns =
+      reshape(samples, join({{x.extent(0), x.extent(1) * taps}}, sweep.positions));
+  const Shape flat = join({{weights.extent(0), weights.extent(1) * taps}}, Shape(rank, 1));
+  const Window point{std::vector<WindowAxis>(rank, {.size = 1})};
+  return cast(x.element(), convolve(columns, reshape(widen(weights), flat), point, groups));
+}
+
+// Each element looks only at the positions that may cover it.
+Tensor overlap_add(const Tensor& patches, const Shape& extents, const Window& window) {
+  Builder& builder = patches.builder();
+  const auto require = [&](const Expr& condition) {
+    builder.require(condition, "patches of shape {} do not fit an image of {}",
+                    {patches.shape(), extents});
+  };
+  require(equal(patches.rank(), 3));
+  const Tensor wide = widen(patches);
+  const Expr zero = ir::number(wide.element(), 0);
+  const Sweep sweep(full(builder, join({{1, 1}}, extents), zero), window);
+  const Expr taps = ir::element_count(sweep.taps);
+  require(equal(mod(patches.extent(1), taps), 0) &
+          equal(patches.extent(2), ir::element_count(sweep.positions)));
+  Shape covers;
+  for (const WindowAxis& axis : window.axes) covers.push_back(ceil_div(axis.span(), axis.stride));
+  const auto term = [&](const Index& i, const Index& k) {
+    Index position;
+    Index tap;
+    Expr exists = ir::boolean(true);
+    for (size_t n = 0; n < k.size(); ++n) {
+      const WindowAxis& axis = window.axes[n];
+      const Expr at = i[kLeadingAxes + n] + sweep.stated[n].before;
+      const Expr offset = mod(at, axis.stride) + k[n] * axis.stride;
+      position.push_back(floor_div(at, axis.stride) - k[n]);
+      tap.push_back(floor_div(offset, axis.dilation));
+      exists = exists & is_within(position[n], sweep.positions[n]) & less(offset, axis.span()) &
+               equal(mod(offset, axis.dilation), 0);
+    }
+    const Expr row = i[1] * taps + ir::flatten_index(sweep.taps, tap);
+    return if_else(exists, wide({i[0], row, ir::flatten_index(sweep.positions, position)}), zero);
+  };
+  const Shape shape = join({{patches.extent(0), floor_div(patches.extent(1), taps)}}, extents);
+  return cast(patches.element(), builder.reduce(shape, Combiner::kSum, covers, term));
 }
 
 Tensor pool(const Tensor& x, const Window& window, Combiner combiner) {

@@ -28,6 +28,8 @@ struct Window {
   Padding padding = Padding::kGiven;
   // Whether the last position may reach past the padding, as long as it starts before that.
   bool overhangs = false;
+  // Whether it may have no position at all.
+  bool may_be_empty = false;
 };
 
 // Splits `total` in two as `padding` says. An odd element goes before unless that is kSameUpper.
@@ -40,6 +42,16 @@ Tensor convolve(const Tensor& x, const Tensor& weights, const Window& window, in
 // window's margins are cropped from the result, and negative ones add zeros.
 Tensor convolve_transposed(const Tensor& x, const Tensor& weights, const Window& window,
                            int64_t groups);
+
+// Like convolve, with each tap moved by `offsets` and read by linear interpolation. Those are
+// [batch, offset group * tap * spatial axis, positions...], and `gains` lack the spatial axis.
+Tensor convolve_deformed(const Tensor& x, const Tensor& weights, const Tensor& offsets,
+                         const Tensor* gains, const Window& window, int64_t groups,
+                         int64_t offset_groups);
+
+// Adds up `patches`, which are [batch, channel * tap, position], where the window takes them from
+// in an image of `extents`.
+Tensor overlap_add(const Tensor& patches, const Shape& extents, const Window& window);
 
 // Padding takes no part.
 Tensor pool(const Tensor& x, const Window& window, ir::Combiner combiner);

@@ -127,6 +127,24 @@ TensorProto read_tensor(pbf_reader in) {
   return tensor;
 }
 
+TensorProto read_sparse_tensor(pbf_reader in) {
+  TensorProto values;
+  TensorProto positions;
+  std::vector<int64_t> dims;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case delimited(1): values = read_tensor(in.get_message()); break;
+      case delimited(2): positions = read_tensor(in.get_message()); break;
+      case varint(3):
+      case delimited(3): read_integer_list(in, dims); break;
+      default: in.skip();
+    }
+  }
+  values.positions = std::make_shared<TensorProto>(std::move(positions));
+  values.dense_dims = std::move(dims);
+  return values;
+}
+
 GraphProto read_graph(pbf_reader in, int depth);
 
 AttributeProto read_attribute(pbf_reader in, int depth) {
@@ -149,6 +167,7 @@ AttributeProto read_attribute(pbf_reader in, int depth) {
       case delimited(4):
       case delimited(9): attribute.strings.push_back(read_view(in)); break;
       case delimited(5): attribute.tensor = read_tensor(in.get_message()); break;
+      case delimited(22): attribute.tensor = read_sparse_tensor(in.get_message()); break;
       case delimited(6):
         attribute.graph = std::make_shared<GraphProto>(read_graph(in.get_message(), depth + 1));
         break;
@@ -241,7 +260,7 @@ GraphProto read_graph(pbf_reader in, int depth) {
       case delimited(5): graph.initializers.push_back(read_tensor(in.get_message())); break;
       case delimited(11): graph.inputs.push_back(read_value_info(in.get_message())); break;
       case delimited(12): graph.outputs.push_back(read_value_info(in.get_message())); break;
-      case delimited(15): graph.has_sparse_initializers = true; [[fallthrough]];
+      case delimited(15): graph.initializers.push_back(read_sparse_tensor(in.get_message())); break;
       default: in.skip();
     }
   }

@@ -32,6 +32,9 @@ struct TensorProto {
   std::string_view mapped;
   std::vector<std::byte> decoded;
   std::optional<Properties> external;
+  // For a sparse tensor, where those elements go among the zeros of a tensor of `dense_dims`.
+  std::shared_ptr<const TensorProto> positions;
+  std::vector<int64_t> dense_dims;
 };
 
 struct GraphProto;
@@ -77,7 +80,6 @@ struct ValueInfoProto {
 struct GraphProto {
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
-  bool has_sparse_initializers = false;
   // Without those that are initializers.
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-
+#include "compiler/import/compose/extents.h"
 #include "compiler/import/onnx/census.h"
 #include "compiler/import/onnx/scope.h"
 #include "compiler/ir/text.h"
@@ -63,7 +63,7 @@ std::vector<Expr> Node::elements(size_t position) const {
   std::vector<Expr> all;
   for (int64_t n = 0; n < *count; ++n) {
     const Expr element = tensor(ir::unflatten_index(tensor.shape(), n));
-    all.push_back(is_float(element.type()) ? element
+    all.push_back(is_float(element.type()) ? builder().resolve_loads(element)
                                            : cast(element.type(), builder().read(element)));
   }
   return all;
@@ -82,6 +82,17 @@ std::vector<Expr> Node::dimensions(size_t position) const {
 }
 
 Expr Node::dimension(size_t position) const { return builder().read(element(position)); }
+
+compose::Shape Node::extents(size_t position) const {
+  return checked_shape(builder(), dimensions(position));
+}
+
+Expr Node::extent(size_t position) const {
+  const Expr value = dimension(position);
+  builder().require(less_equal(0, value), fmt::format("input {} is negative: {{}}", position),
+                    {value});
+  return checked_shape(builder(), {value})[0];
+}
 
 std::vector<int64_t> Node::constants(size_t position) const {
   std::vector<int64_t> values;
@@ -104,10 +115,6 @@ std::vector<Expr> Node::dimensions(size_t position, std::string_view name) const
   if (optional_input(position)) return dimensions(position);
   const std::vector<int64_t> values = integers(name);
   return {values.begin(), values.end()};
-}
-
-std::vector<int64_t> Node::constants(size_t position, std::string_view name) const {
-  return optional_input(position) ? constants(position) : integers(name);
 }
 
 bool Node::has_output(size_t position) const {
@@ -164,6 +171,21 @@ std::vector<int64_t> Node::integers(std::string_view name) const {
 
 std::vector<double> Node::reals(std::string_view name) const {
   return has(name) ? attribute(name).reals : std::vector<double>();
+}
+
+Tensor Node::list(std::string_view name, ElementType type) const {
+  std::vector<std::byte> bytes;
+  const auto append = [&](const Expr& value) {
+    bytes.resize(bytes.size() + size_of(type));
+    ir::store_scalar(type, &bytes[bytes.size() - size_of(type)], value.scalar());
+  };
+  if (is_float(type)) {
+    for (const double value : reals(name)) append(ir::number(type, value));
+  } else {
+    for (const int64_t value : integers(name)) append(ir::integer(type, value));
+  }
+  const int64_t count = std::ssize(bytes) / size_of(type);
+  return builder().constant({type, {count}}, ir::Data(std::move(bytes)));
 }
 
 size_t Node::position_among(std::string_view name, const Names& spellings) const {

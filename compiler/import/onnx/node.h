@@ -50,13 +50,15 @@ class Node {
   // The same, as i64.
   std::vector<Expr> dimensions(size_t position) const;
   Expr dimension(size_t position) const;
+  // The same, for those that may not be negative.
+  compose::Shape extents(size_t position) const;
+  Expr extent(size_t position) const;
   // The same, for those that decide ranks and loops and so must be known when compiling.
   std::vector<int64_t> constants(size_t position) const;
   int64_t constant(size_t position) const;
 
   // For a list that was the attribute `name` and became an input. Empty if the node has neither.
   std::vector<Expr> dimensions(size_t position, std::string_view name) const;
-  std::vector<int64_t> constants(size_t position, std::string_view name) const;
 
   size_t output_count() const { return proto_.outputs.size(); }
   bool has_output(size_t position) const;
@@ -73,6 +75,8 @@ class Node {
   // Empty if the node lacks it.
   std::vector<int64_t> integers(std::string_view name) const;
   std::vector<double> reals(std::string_view name) const;
+  // Either of those as a constant vector.
+  Tensor list(std::string_view name, ElementType type) const;
 
   // Which of `spellings` a string is. The first is the default.
   size_t choice(std::string_view name, std::initializer_list<std::string_view> spellings) const;

@@ -33,8 +33,8 @@ std::multimap<std::string_view, const Operator*> index_operators() {
   std::multimap<std::string_view, const Operator*> index;
   for (const std::span<const Operator> family :
        {math_operators(), shape_operators(), indexing_operators(), reduction_operators(),
-        normalisation_operators(), linear_operators(), image_operators(), transformer_operators(),
-        quantised_operators()}) {
+        normalisation_operators(), linear_operators(), image_operators(), detection_operators(),
+        signal_operators(), transformer_operators(), quantised_operators()}) {
     for (const Operator& row : family) index.emplace(row.name, &row);
   }
   return index;

@@ -38,6 +38,8 @@ std::span<const Operator> reduction_operators();
 std::span<const Operator> normalisation_operators();
 std::span<const Operator> linear_operators();
 std::span<const Operator> image_operators();
+std::span<const Operator> detection_operators();
+std::span<const Operator> signal_operators();
 std::span<const Operator> transformer_operators();
 std::span<const Operator> quantised_operators();
 

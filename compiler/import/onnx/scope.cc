@@ -168,9 +168,6 @@ void Scope::add_nodes(const std::vector<NodeProto>& nodes) {
 }
 
 std::vector<Tensor> Scope::add_graph(const GraphProto& graph) {
-  if (graph.has_sparse_initializers) {
-    fail(ErrorCode::kUnsupported, "sparse initializers are not supported");
-  }
   for (const TensorProto& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
   add_nodes(graph.nodes);
   std::vector<Tensor> outputs;

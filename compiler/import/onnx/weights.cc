@@ -41,6 +41,10 @@ std::string external_path(const fs::path& model, std::string_view location) {
   return path;
 }
 
+ir::TensorType declared_type(const TensorProto& tensor) {
+  return {element_type_of(tensor.element_code), {tensor.dims.begin(), tensor.dims.end()}};
+}
+
 // How many bits each element takes in the file. Lists of integers pack only the widths that
 // divide 8.
 int64_t stored_width(const TensorProto& tensor, ElementType element) {
@@ -83,9 +87,8 @@ ir::Data Weights::external_data(const Properties& properties, int64_t needed) {
   return {file, path, file->bytes().subspan(offset, length)};
 }
 
-compose::Tensor Weights::load(const TensorProto& tensor) {
-  const ir::TensorType type{element_type_of(tensor.element_code),
-                            {tensor.dims.begin(), tensor.dims.end()}};
+ir::Data Weights::stored_data(const TensorProto& tensor) {
+  const ir::TensorType type = declared_type(tensor);
   const int64_t needed = bytes_needed(tensor, type);
   ir::Data data;
   if (tensor.external) {
@@ -99,7 +102,56 @@ compose::Tensor Weights::load(const TensorProto& tensor) {
     fail(ErrorCode::kDataLoss, "{} takes {} bytes, but {} are stored", ir::to_string(type), needed,
          data.bytes().size());
   }
+  return data;
+}
+
+compose::Tensor Weights::load_sparse(const TensorProto& tensor) {
+  constexpr int64_t kMostBytes = int64_t{1} << 32;
+  const TensorProto dense{.element_code = tensor.element_code, .dims = tensor.dense_dims};
+  const ir::TensorType type = declared_type(dense);
+  if (is_storage_type(type.element)) {
+    fail(ErrorCode::kUnsupported, "sparse tensors of {} are not supported", name_of(type.element));
+  }
+  if (bytes_needed(dense, type) > kMostBytes) {
+    fail(ErrorCode::kResourceExhausted, "a sparse tensor is made dense, up to a limit of 4 GiB");
+  }
+  // A position is a row-major one, or else has an entry for each axis.
+  const TensorProto& positions = *tensor.positions;
+  const ir::Data values = stored_data(tensor);
+  const ir::Data entries = stored_data(positions);
+  const int64_t size = size_of(type.element);
+  const int64_t count = std::ssize(values.bytes()) / size;
+  const bool is_flat = positions.dims == std::vector{count};
+  if (element_type_of(positions.element_code) != ElementType::kI64 ||
+      (!is_flat && positions.dims != std::vector<int64_t>{count, type.rank()})) {
+    fail(ErrorCode::kDataLoss, "the indices {} do not fit {} values of a sparse {}",
+         ir::to_string(declared_type(positions)), count, ir::to_string(type));
+  }
+  std::vector<std::byte> bytes(bytes_needed(dense, type));
+  const std::vector<int64_t> extents = is_flat ? std::vector{std::ssize(bytes) / size} : dense.dims;
+  const std::byte* next = entries.bytes().data();
+  for (int64_t n = 0; n < count; ++n) {
+    int64_t position = 0;
+    for (const int64_t extent : extents) {
+      const int64_t entry = ir::load_scalar(ElementType::kI64, next).integer;
+      if (entry < 0 || entry >= extent) {
+        fail(ErrorCode::kDataLoss, "index {} is out of range for a sparse {}", entry,
+             ir::to_string(type));
+      }
+      position = position * extent + entry;
+      next += sizeof entry;
+    }
+    std::ranges::copy(values.bytes().subspan(n * size, size), &bytes[position * size]);
+  }
+  return builder_.constant(type, ir::Data(std::move(bytes)));
+}
+
+compose::Tensor Weights::load(const TensorProto& tensor) {
+  if (tensor.positions) return load_sparse(tensor);
+  const ir::TensorType type = declared_type(tensor);
+  ir::Data data = stored_data(tensor);
   if (stored_width(tensor, type.element) >= 8) return builder_.constant(type, std::move(data));
+  const int64_t needed = std::ssize(data.bytes());
   const compose::Tensor bytes = builder_.constant({ElementType::kU8, {needed}}, std::move(data));
   builder_.name(bytes, tensor.name);
   return reshape(unpack(bytes, type.element, type.elements()), type.shape);

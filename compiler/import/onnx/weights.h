@@ -15,11 +15,14 @@ class Weights {
   Weights(const Model& model, compose::Builder& builder) : model_(model), builder_(builder) {}
 
   // Throws unless exactly the bytes that its shape needs are there. External data must lie within
-  // the model's folder. Elements that are narrower than a byte stay packed.
+  // the model's folder. Elements that are narrower than a byte stay packed, and a sparse tensor is
+  // made dense.
   compose::Tensor load(const TensorProto& tensor);
 
  private:
   ir::Data external_data(const Properties& properties, int64_t needed);
+  ir::Data stored_data(const TensorProto& tensor);
+  compose::Tensor load_sparse(const TensorProto& tensor);
 
   const Model& model_;
   compose::Builder& builder_;

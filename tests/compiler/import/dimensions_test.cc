@@ -123,12 +123,12 @@ TEST_F(Dimensions, WindowsAndSlicesKeepThemSimple) {
             "[n, 3, h]");
 }
 
-TEST_F(Dimensions, OnlyExtentsMayComeFromTensorData) {
+TEST_F(Dimensions, ExtentsMayComeFromTensorDataAndRanksMayNot) {
   const ir::Function main =
       import_graph(input("s", "2", ElementType::kI64) + node("y", "ConstantOfShape", "s"));
   EXPECT_EQ(std::ranges::count(main.ops, ir::OpKind::kRead, &ir::Op::kind), 2);
-  EXPECT_REJECTS(infer(input("x", "n") + node("s", "Shape", "x") + node("y", "Unsqueeze", "x,s")),
-                 "must be known when compiling, but holds n");
+  EXPECT_REJECTS(infer(input("s", "n", ElementType::kI64) + node("y", "ConstantOfShape", "s")),
+                 "must have a static shape");
 }
 
 TEST_F(Dimensions, SizesPastTheLimitsAreRefused) {

@@ -19,6 +19,21 @@ CANNOT_MATCH = {
     r"test_(bernoulli|training_dropout(_default)?(_mask)?$|random|multinomial).*": (
         "The expected values come from NumPy's random stream."
     ),
+    r"test_logsoftmax_small_log_probability_.*_expanded.*": (
+        "The function body takes the logarithm of a sum that has rounded to 1. The expected values "
+        "are those of the operator, which passes."
+    ),
+    r"test_dft_inverse(_opset19)?": (
+        "Where the result is exactly 0, the case expects NumPy's rounding error of 1.9e-7."
+    ),
+    r"test_attention_4d_causal_fp16_expanded": (
+        "Two elements differ by one step of f16, which is more than the tolerance. The expected "
+        "values round each step of Softmax to f16, and Plait takes those in f32."
+    ),
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "The case counts what `ceil_mode` reaches beyond the padding as more padding. Plait leaves "
+        "it out, and gives what ONNX Runtime does."
+    ),
 }
 
 # What the compiler says when it names an operator, a type or a kind of value that it lacks.

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "compiler/import/compose/dimensions.h"
 #include "compiler/import/compose/elementwise.h"
+#include "compiler/import/compose/extents.h"
 #include "compiler/import/compose/formulas.h"
 #include "compiler/import/compose/grid_sample.h"
 #include "compiler/import/compose/reductions.h"
@@ -110,14 +110,19 @@ std::vector<Expr> elements_if_given(const Node& node, size_t position) {
   return node.optional_input(position) ? node.elements(position) : std::vector<Expr>();
 }
 
+Expr extent_below(const Tensor& x, const Expr& real) {
+  const Expr extent = x.builder().read(real);
+  return is_unchecked(extent) ? checked_shape(x.builder(), {extent})[0] : max(extent, 0);
+}
+
 std::vector<ResampledAxis> axes_by_scales(const Tensor& x, const Axes& axes, Exprs scales) {
   if (scales.size() != axes.size())
     reject("expected {} scales, got {}", axes.size(), scales.size());
   std::vector<ResampledAxis> targets;
   for (size_t n = 0; n < axes.size(); ++n) {
     const Expr scale = as_f32(scales[n]);
-    if (is_false(less(like(scale, 0), scale))) reject("scales must be positive");
-    targets.push_back({axes[n], max(to_dimension(as_f32(x.extent(axes[n])) * scale), 0), scale});
+    x.builder().require(less(like(scale, 0), scale), "scales must be positive");
+    targets.push_back({axes[n], extent_below(x, as_f32(x.extent(axes[n])) * scale), scale});
   }
   return targets;
 }
@@ -131,7 +136,6 @@ std::vector<ResampledAxis> axes_by_sizes(const Node& node, const Axes& axes, Exp
   std::vector<ResampledAxis> targets;
   Expr shared;
   for (size_t n = 0; n < axes.size(); ++n) {
-    node.builder().require(less_equal(0, sizes[n]), "a size is {}", {sizes[n]});
     const Expr scale = as_f32(sizes[n]) / as_f32(x.extent(axes[n]));
     targets.push_back({axes[n], sizes[n], scale});
     shared = shared && pick ? pick(shared, scale) : scale;
@@ -139,7 +143,7 @@ std::vector<ResampledAxis> axes_by_sizes(const Node& node, const Axes& axes, Exp
   if (!pick) return targets;
   for (ResampledAxis& target : targets) {
     const Expr exact = as_f32(x.extent(target.axis)) * shared;
-    target = {target.axis, max(to_dimension(exact + like(exact, 0.5)), 0), shared};
+    target = {target.axis, extent_below(x, exact + like(exact, 0.5)), shared};
   }
   return targets;
 }
@@ -159,14 +163,9 @@ Tensor upsample(const Node& node) {
   for (const double scale : node.reals("scales")) {
     scales.push_back(ir::number(ElementType::kF32, scale));
   }
-  Tensor y = x;
-  for (const ResampledAxis& axis : axes_by_scales(x, axes_between(0, x.rank()), scales)) {
-    // These opsets leave the rounding open. This is what ONNX Runtime does.
-    const bool shrinks = is_true(less(axis.scale, like(axis.scale, 1)));
-    y = resample(y, {{axis}},
-                 {filter_of(node), Alignment::kOrigins, shrinks ? Rounding::kUp : Rounding::kDown});
-  }
-  return y;
+  // These opsets leave the rounding open. This is what ONNX Runtime does.
+  return resample(x, axes_by_scales(x, axes_between(0, x.rank()), scales),
+                  {filter_of(node), Alignment::kOrigins, Rounding::kUpIfShrinking});
 }
 
 Sampling sampling_of(const Node& node) {
@@ -197,7 +196,7 @@ Tensor resize(const Node& node) {
   const Sampling sampling = sampling_of(node);
   const Axes axes = node.has("axes") ? node.integers("axes") : axes_between(0, x.rank());
   mark_axes(axes, x.rank());
-  const std::vector<Expr> sizes = node.dimensions(3, "sizes");
+  const Shape sizes = node.optional_input(3) ? node.extents(3) : Shape();
   std::vector<ResampledAxis> targets = sizes.empty()
                                            ? axes_by_scales(x, axes, elements_if_given(node, 2))
                                            : axes_by_sizes(node, axes, sizes);
@@ -224,10 +223,14 @@ Tensor grid_sample_node(const Node& node) {
 }
 
 Tensor affine_grid_node(const Node& node) {
-  const Shape size = node.dimensions(1);
+  const Shape size = node.extents(1);
   if (size.size() < 3)
     reject("expected a batch, channels and spatial extents, got {} values", size.size());
   return affine_grid(node.input(0), {size.begin() + 2, size.end()}, node.flag("align_corners"));
+}
+
+Tensor col2im(const Node& node) {
+  return overlap_add(node.input(0), node.extents(1), window_of(node, node.extents(2)));
 }
 
 constexpr Operator kImageOperators[] = {
@@ -239,6 +242,7 @@ constexpr Operator kImageOperators[] = {
     {"GlobalLpPool", 2, global_lp_pool},
     {"DepthToSpace", 1, depth_to_space},
     {"SpaceToDepth", 1, space_to_depth},
+    {"Col2Im", 18, col2im},
     {"Upsample", 7, upsample},
     {"Resize", 10, upsample},
     {"Resize", 11, resize},

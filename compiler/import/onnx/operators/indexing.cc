@@ -1,5 +1,6 @@
 // Operators that pick, join and pad elements by their position.
 #include "base/error.h"
+#include "compiler/import/compose/axis_list.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/formulas.h"
 #include "compiler/import/compose/gather.h"
@@ -11,21 +12,49 @@ namespace {
 
 using namespace compose;
 
+// The first `count`, if the node gives none.
+AxisList axes_or_first(const Node& node, std::vector<Expr> axes, size_t count) {
+  if (axes.empty()) {
+    for (size_t axis = 0; axis < count; ++axis) axes.emplace_back(axis);
+  }
+  return {node.builder(), axes, node.input(0).rank()};
+}
+
+// `pads` are those before each of `axes`, and then those after.
+std::vector<Margins> margins_along(const Tensor& x, const AxisList& axes, Exprs pads) {
+  const Shape none(x.rank(), 0);
+  const std::vector<Expr> befores = axes.spread(before(pads, axes.size()), none);
+  const std::vector<Expr> afters = axes.spread(from(pads, axes.size()), none);
+  std::vector<Margins> margins;
+  for (int axis = 0; axis < x.rank(); ++axis) margins.push_back({befores[axis], afters[axis]});
+  return margins;
+}
+
 Tensor slice_node(const Node& node) {
-  const std::vector<Expr> starts = node.dimensions(1, "starts");
-  const std::vector<Expr> ends = node.dimensions(2, "ends");
-  Axes axes = node.constants(3, "axes");
-  std::vector<int64_t> steps = node.constants(4, "steps");
-  if (axes.empty()) axes = axes_between(0, static_cast<int>(starts.size()));
+  const Tensor& x = node.input(0);
+  std::vector<Expr> starts = node.dimensions(1, "starts");
+  std::vector<Expr> ends = node.dimensions(2, "ends");
+  const AxisList axes = axes_or_first(node, node.dimensions(3, "axes"), starts.size());
+  std::vector<Expr> steps = node.dimensions(4, "steps");
   if (steps.empty()) steps.assign(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != ends.size()) {
     reject("got {} starts, {} ends, {} axes and {} steps", starts.size(), ends.size(), axes.size(),
            steps.size());
   }
+  if (!axes.constants()) {
+    // Sums with these must not wrap, and slice() sees to that only for constants.
+    for (std::vector<Expr>* list : {&starts, &ends, &steps}) {
+      for (Expr& value : *list) value = clamp(value, kAnyInteger.min, kAnyInteger.max);
+    }
+  }
+  starts = axes.spread(starts, Shape(x.rank(), 0));
+  ends = axes.spread(ends, x.shape());
+  steps = axes.spread(steps, Shape(x.rank(), 1));
   std::vector<Slice> slices;
-  for (size_t n = 0; n < axes.size(); ++n)
-    slices.push_back({axes[n], starts[n], ends[n], steps[n]});
-  return slice(node.input(0), slices);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!is_false(axes.has(axis))) slices.push_back({axis, starts[axis], ends[axis], steps[axis]});
+  }
+  return slice(x, slices);
 }
 
 Results split_node(const Node& node) {
@@ -48,13 +77,11 @@ Results split_node(const Node& node) {
 Tensor pad_node(const Node& node) {
   const Tensor& x = node.input(0);
   const std::vector<Expr> pads = node.dimensions(1, "pads");
-  const Axes axes = node.optional_input(3) ? node.constants(3) : axes_between(0, x.rank());
-  mark_axes(axes, x.rank());
+  const AxisList axes =
+      axes_or_first(node, node.dimensions(3, "axes"), pads.empty() ? 0 : x.rank());
   if (pads.size() != 2 * axes.size())
     reject("expected {} pads, got {}", 2 * axes.size(), pads.size());
-  std::vector<Margins> margins(x.rank());
-  for (size_t n = 0; n < axes.size(); ++n)
-    margins[x.axis(axes[n])] = {pads[n], pads[axes.size() + n]};
+  const std::vector<Margins> margins = margins_along(x, axes, pads);
 
   const auto border = node.choice<std::optional<Border>>("mode", {{"constant", std::nullopt},
                                                                   {"edge", Border::kEdge},
@@ -67,7 +94,7 @@ Tensor pad_node(const Node& node) {
 
 Tensor center_crop_pad(const Node& node) {
   const Tensor& x = node.input(0);
-  const Shape extents = node.dimensions(1);
+  const Shape extents = node.extents(1);
   const Axes axes = node.has("axes") ? node.integers("axes") : axes_between(0, x.rank());
   mark_axes(axes, x.rank());
   if (extents.size() != axes.size())
@@ -93,10 +120,9 @@ Tensor trilu(const Node& node) {
 
 Tensor one_hot(const Node& node) {
   const Tensor& indices = node.input(0);
-  const Expr depth = node.dimension(1);
+  const Expr depth = node.extent(1);
   const Tensor values = reshape(node.input(2), {2});
   const int axis = axis_within(node.integer("axis", -1), indices.rank() + 1);
-  node.builder().require(less_equal(0, depth), "the depth is {}", {depth});
   const Shape shape = join(before(indices.shape(), axis), {{depth}}, from(indices.shape(), axis));
   return node.builder().compute(shape, [&](const Index& i) {
     Expr hot = cast(ElementType::kI64, indices(join(before(i, axis), from(i, axis + 1))));

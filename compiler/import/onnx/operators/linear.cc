@@ -1,6 +1,7 @@
-// Matrix products and convolutions.
+// Matrix products, determinants and convolutions.
 #include "base/error.h"
 #include "compiler/import/compose/contractions.h"
+#include "compiler/import/compose/determinant.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/formulas.h"
 #include "compiler/import/compose/gather.h"
@@ -29,8 +30,8 @@ Tensor gemm(const Node& node) {
 }
 
 // `y` is in the working type of the node's first input.
-Tensor finish_convolution(const Node& node, const Tensor& y) {
-  const Tensor* bias = node.optional_input(2);
+Tensor finish_convolution(const Node& node, const Tensor& y, size_t bias_position = 2) {
+  const Tensor* bias = node.optional_input(bias_position);
   return cast(node.input(0).element(), bias ? y + align_with(widen(*bias), y, 1) : y);
 }
 
@@ -67,6 +68,14 @@ Tensor conv_transpose(const Node& node) {
                             convolve_transposed(x, weights, window, node.integer("group", 1)));
 }
 
+Tensor deform_conv(const Node& node) {
+  const Tensor weights = widen(node.input(1));
+  const Tensor y = convolve_deformed(widen(node.input(0)), weights, node.input(2),
+                                     node.optional_input(4), window_for(node, weights),
+                                     node.integer("group", 1), node.integer("offset_group", 1));
+  return finish_convolution(node, y, 3);
+}
+
 Tensor grouped_matmul(const Node& node) {
   const Tensor& groups = node.input(2);
   const Tensor weights = take(widen(node.input(1)), groups, 0);
@@ -88,7 +97,7 @@ Results causal_conv_with_state(const Node& node) {
   const Tensor samples = concatenate({{history, x}}, 2);
   const std::optional<int64_t> channels = weights.extent(0).as_integer();
   if (!channels) fail(ErrorCode::kUnsupported, "the number of channels must be static");
-  Tensor y = convolve(widen(samples), weights, {{axis}}, *channels);
+  Tensor y = convolve(widen(samples), weights, {.axes = {axis}, .may_be_empty = true}, *channels);
   if (const Tensor* bias = node.optional_input(2)) y = y + align_with(widen(*bias), y, 1);
   if (node.choice("activation", {"none", "silu", "swish"}) != 0) {
     y = map(y, [](const Expr& e) { return swish(e, 1); });
@@ -101,8 +110,10 @@ constexpr Operator kLinearOperators[] = {
     {"Gemm", 7, gemm},
     {"GroupedMatMul", 29, grouped_matmul},
     {"Einsum", 12, [](const Node& n) { return einsum(n.string("equation"), n.inputs()); }},
+    {"Det", 11, [](const Node& n) { return determinant(n.input(0)); }},
     {"Conv", 1, conv},
     {"ConvTranspose", 1, conv_transpose},
+    {"DeformConv", 19, deform_conv},
     {"CausalConvWithState", 27, causal_conv_with_state},
 };
 

@@ -54,32 +54,49 @@ Tensor per_channel(const Tensor& x, const Tensor& scale, const Tensor& shift) {
 }
 
 Results batch_normalisation(const Node& node) {
-  const Tensor x = widen(node.input(0));
+  const Tensor& given = node.input(0);
+  // Each element of a sample is a channel of its own, unless the statistics are spatial.
+  const bool is_spatial = node.flag("spatial", true) && given.rank() > 1;
+  const Expr channels =
+      is_spatial ? given.extent(1) : ir::element_count(from(given.shape(), given.axis(0) + 1));
+  const Tensor x = widen(is_spatial ? given : reshape(given, {given.extent(0), channels}));
   const auto parameter = [&](size_t position) {
     return reshape(cast(x.element(), node.input(position)), {x.extent(1)});
   };
-  if (!node.flag("spatial", true)) fail(ErrorCode::kUnsupported, "spatial=0 is not supported");
+  const auto like_statistic = [&](const Tensor& values) {
+    return reshape(cast(node.input(3).element(), values), node.input(3).shape());
+  };
+  const auto deviation = [&](const Expr& spread) {
+    return sqrt(spread + like(spread, epsilon_of(node)));
+  };
   Tensor average = parameter(3);
   Tensor variance = parameter(4);
   Results running;
-  if (node.flag("training_mode")) {
+  // Until opset 14, asking for the statistics is what selects training.
+  if (node.opset() < 14 ? node.has_output(1) : node.flag("training_mode")) {
     Axes axes = axes_between(1, x.rank());
     axes.front() = 0;
     const double momentum = node.real("momentum", 0.9F);
     const auto update = [&](Tensor& statistic, const Tensor& of_batch) {
       const Tensor blend = statistic * momentum + of_batch * (1 - momentum);
-      running.push_back(cast(node.input(3).element(), blend));
+      running.push_back(like_statistic(blend));
       statistic = of_batch;
     };
     update(average, mean(x, axes));
     const Tensor centred = x - align_with(average, x, 1);
     update(variance, mean(centred * centred, axes));
+    if (node.opset() < 14) {
+      // The saved "variance" is left open. This is what ONNX Runtime gives.
+      const auto inverse = [&](const Expr& spread) { return like(spread, 1) / deviation(spread); };
+      running.push_back(like_statistic(average));
+      running.push_back(like_statistic(map(variance, inverse)));
+    }
   }
   const Tensor scale = map(parameter(1), variance, [&](const Expr& gain, const Expr& spread) {
-    return gain / sqrt(spread + like(spread, epsilon_of(node)));
+    return gain / deviation(spread);
   });
   const Tensor y = per_channel(x, scale, parameter(2) - average * scale);
-  running.insert(running.begin(), cast(node.input(0).element(), y));
+  running.insert(running.begin(), reshape(cast(given.element(), y), given.shape()));
   return running;
 }
 

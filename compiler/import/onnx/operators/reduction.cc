@@ -1,4 +1,5 @@
 // Operators that reduce or accumulate along axes, and the losses.
+#include "compiler/import/compose/axis_list.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/formulas.h"
 #include "compiler/import/compose/gather.h"
@@ -18,9 +19,11 @@ Tensor keep_dims(const Node& node, const Tensor& reduced, const Axes& axes) {
 template <Tensor (*Reduce)(const Tensor&, const Axes&)>
 Tensor reduce_node(const Node& node) {
   const Tensor& x = node.input(0);
-  Axes axes = node.constants(1, "axes");
-  if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = axes_between(0, x.rank());
-  return keep_dims(node, Reduce(x, axes), axes);
+  std::vector<Expr> axes = node.dimensions(1, "axes");
+  if (axes.empty() && !node.flag("noop_with_empty_axes")) {
+    for (int axis = 0; axis < x.rank(); ++axis) axes.emplace_back(axis);
+  }
+  return reduce_over(x, {node.builder(), axes, x.rank()}, node.flag("keepdims", true), Reduce);
 }
 
 template <Combiner Kind>
@@ -52,8 +55,10 @@ Tensor arg_extreme(const Node& node) {
 
 template <Combiner Kind>
 Tensor cumulative(const Node& node) {
-  return accumulate(node.input(0), node.constant(1),
-                    {Kind, node.flag("exclusive"), node.flag("reverse")});
+  const AxisList axis(node.builder(), {{node.dimension(1)}}, node.input(0).rank());
+  return apply_along(node.input(0), axis, 0, [&](const Tensor& x, int along) {
+    return accumulate(x, along, {Kind, node.flag("exclusive"), node.flag("reverse")});
+  });
 }
 
 Tensor negative_log_likelihood(const Node& node, const Tensor& log_probabilities) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "compiler/import/compose/axis_list.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/extents.h"
 #include "compiler/import/compose/views.h"
@@ -12,48 +13,24 @@ namespace {
 
 using namespace compose;
 
-Tensor constant_of_list(Builder& builder, ElementType type, const Shape& shape,
-                        const std::vector<Expr>& values) {
-  std::vector<std::byte> bytes(values.size() * size_of(type));
-  for (size_t n = 0; n < values.size(); ++n) {
-    ir::store_scalar(type, &bytes[n * size_of(type)], values[n].scalar());
-  }
-  return builder.constant({type, shape}, ir::Data(std::move(bytes)));
-}
-
 Tensor constant_node(const Node& node) {
   Builder& builder = node.builder();
-  std::vector<Expr> values;
   if (node.has("value_int")) return full(builder, {}, node.integer("value_int"));
   if (node.has("value_float")) {
     return full(builder, {}, ir::number(ElementType::kF32, node.real("value_float")));
   }
-  if (node.has("value_ints")) {
-    for (const int64_t value : node.integers("value_ints")) values.emplace_back(value);
-    return constant_of_list(builder, ElementType::kI64, {values.size()}, values);
-  }
-  if (node.has("value_floats")) {
-    for (const double value : node.reals("value_floats")) {
-      values.push_back(ir::number(ElementType::kF32, value));
-    }
-    return constant_of_list(builder, ElementType::kF32, {values.size()}, values);
-  }
+  if (node.has("value_ints")) return node.list("value_ints", ElementType::kI64);
+  if (node.has("value_floats")) return node.list("value_floats", ElementType::kF32);
   if (node.has("value")) return node.tensor("value");
-  fail(ErrorCode::kUnsupported, "only dense constants of numbers are supported");
-}
-
-Shape shape_from_input(const Node& node, size_t position) {
-  const Shape shape = node.dimensions(position);
-  for (const Expr& extent : shape) {
-    node.builder().require(less_equal(0, extent), "the shape {} has a negative extent", {shape});
-  }
-  return shape;
+  if (node.has("sparse_value")) return node.tensor("sparse_value");
+  if (!node.has("value_string") && !node.has("value_strings")) reject("it has no value");
+  fail(ErrorCode::kUnsupported, "the element type string is not supported");
 }
 
 Tensor constant_of_shape(const Node& node) {
   const Expr value =
       node.has("value") ? node.tensor("value").item() : ir::number(ElementType::kF32, 0);
-  return full(node.builder(), shape_from_input(node, 0), value);
+  return full(node.builder(), node.extents(0), value);
 }
 
 Tensor eye_like(const Node& node) {
@@ -82,10 +59,10 @@ Tensor reshape_node(const Node& node) {
   const Tensor& x = node.input(0);
   Shape shape = node.dimensions(1);
   for (int axis = 0; axis < std::ssize(shape) && !node.flag("allowzero"); ++axis) {
-    // A 0 copies the input's extent. Choosing at run time would spoil every later dimension, and
-    // models that compute a 0 do not mean that.
-    if (shape[axis] == 0) {
-      shape[axis] = x.extent(axis);
+    // A 0 copies the input's extent. Choosing at run time spoils every later dimension, so it is
+    // not done for a 0 that comes of other extents: models do not mean that.
+    if (shape[axis] == 0 || (axis < x.rank() && is_unchecked(shape[axis]))) {
+      shape[axis] = select(equal(shape[axis], 0), x.extent(axis), shape[axis]);
     } else if (axis < x.rank() && shape[axis] != x.extent(axis) &&
                !empties(shape[axis], x.shape())) {
       node.builder().require(~equal(shape[axis], 0) | equal(ir::element_count(x.shape()), 0),
@@ -106,8 +83,9 @@ Tensor flatten(const Node& node) {
 
 Tensor squeeze_node(const Node& node) {
   const Tensor& x = node.input(0);
-  Axes axes = node.constants(1, "axes");
-  if (!axes.empty()) return squeeze(x, axes);
+  const std::vector<Expr> given = node.dimensions(1, "axes");
+  if (!given.empty()) return squeeze(x, AxisList(node.builder(), given, x.rank()));
+  Axes axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.extent(axis) == 1) {
       axes.push_back(axis);
@@ -120,6 +98,12 @@ Tensor squeeze_node(const Node& node) {
   return squeeze(x, axes);
 }
 
+Tensor unsqueeze_node(const Node& node) {
+  const Tensor& x = node.input(0);
+  const std::vector<Expr> axes = node.dimensions(1, "axes");
+  return unsqueeze(x, AxisList(node.builder(), axes, x.rank() + static_cast<int>(axes.size())));
+}
+
 Tensor transpose_node(const Node& node) {
   Axes reversed = axes_between(0, node.input(0).rank());
   std::ranges::reverse(reversed);
@@ -128,7 +112,7 @@ Tensor transpose_node(const Node& node) {
 
 Tensor expand(const Node& node) {
   const Tensor& x = node.input(0);
-  return broadcast_to(x, broadcast_shapes(node.builder(), x.shape(), shape_from_input(node, 1)));
+  return broadcast_to(x, broadcast_shapes(node.builder(), x.shape(), node.extents(1)));
 }
 
 // Exporters write this for code that tests a shape, so the condition is often known.
@@ -147,7 +131,7 @@ constexpr Operator kShapeOperators[] = {
     {"Reshape", 5, reshape_node},
     {"Flatten", 1, flatten},
     {"Squeeze", 1, squeeze_node},
-    {"Unsqueeze", 1, [](const Node& n) { return unsqueeze(n.input(0), n.constants(1, "axes")); }},
+    {"Unsqueeze", 1, unsqueeze_node},
     {"Transpose", 1, transpose_node},
     {"Expand", 8, expand},
     {"Tile", 6, [](const Node& n) { return tile(n.input(0), n.dimensions(1)); }},
