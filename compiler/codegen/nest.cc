@@ -19,6 +19,8 @@ std::vector<Expr> divisions_in(const Expr& expr) {
   return divisions;
 }
 
+bool is_unit(const Expr& variable) { return !variable.is(ScalarOp::kVariable); }
+
 }  // namespace
 
 std::optional<int64_t> find_divisor(const Expr& expr, const Expr& variable) {
@@ -38,7 +40,7 @@ std::optional<int64_t> find_divisor(const Expr& expr, const Expr& variable) {
 Nest Nest::of(const ir::Function& function, ir::ValueId value, const Addressing& addressing,
               int outer_rank) {
   const ir::Op& op = function.ops[value];
-  const auto is_unit = [](const Expr& variable) { return !variable.is(ScalarOp::kVariable); };
+  if (op.update) return of_update(function, value, addressing);
   Nest nest;
   nest.axes = ir::variables_over(op.type.shape);
   nest.target = addressing(function.load(value, nest.axes));
@@ -57,6 +59,32 @@ Nest Nest::of(const ir::Function& function, ir::ValueId value, const Addressing&
   return nest;
 }
 
+Nest Nest::of_update(const ir::Function& function, ir::ValueId value,
+                     const Addressing& addressing) {
+  const ir::Op& op = function.ops[value];
+  const ir::Update& update = *op.update;
+  // The destination and the result are one buffer.
+  const auto as_result = [&](const Expr& access) {
+    return function.load(value, access.operands());
+  };
+  const auto addressed = [&](const Expr& expr) {
+    return rewrite(rewrite(expr, ScalarOp::kCurrent, as_result), ScalarOp::kLoad,
+                   [&](const Expr& load) {
+                     return addressing(load.id() == update.destination() ? as_result(load) : load);
+                   });
+  };
+  Nest nest;
+  nest.axes = ir::variables_over(update.parallel);
+  nest.reduced = ir::variables_over(update.serial, static_cast<int>(update.parallel.size()));
+  nest.taken_ = (uint64_t{1} << (nest.axes.size() + nest.reduced.size())) - 1;
+  std::erase_if(nest.axes, is_unit);
+  std::erase_if(nest.reduced, is_unit);
+  nest.target = addressed(function.load(value, update.indices));
+  nest.body = addressed(op.body);
+  nest.condition = addressed(update.condition);
+  return nest;
+}
+
 Expr with_total(const Expr& body, const Expr& total) {
   return rewrite(body, ScalarOp::kAccumulator, [&](const Expr&) { return total; });
 }
@@ -65,7 +93,8 @@ Nest Nest::expanded() const {
   Nest result = *this;
   if (term) result.term = expand_math(widen_halves(term));
   result.body = expand_math(widen_halves(as_stored(body)));
-  result.target = widen_halves(as_stored(target));
+  result.target = expand_math(widen_halves(as_stored(target)));
+  if (condition) result.condition = expand_math(widen_halves(condition));
   return result;
 }
 
@@ -77,7 +106,7 @@ void Nest::straighten(int fixed) {
 }
 
 void Nest::substitute(std::span<const Expr> values) {
-  for (Expr* part : {&term, &body, &target}) {
+  for (Expr* part : {&term, &body, &target, &condition}) {
     if (*part) *part = ir::substitute(*part, values);
   }
 }
@@ -121,6 +150,7 @@ void Nest::merge_all(std::vector<Expr>& variables, int first) {
     term = trial.term;
     body = trial.body;
     target = trial.target;
+    condition = trial.condition;
     variables[axis] = merged;
     variables.erase(variables.begin() + axis + 1);
   }
@@ -134,6 +164,7 @@ std::optional<int> Nest::unused_variable() const {
 std::vector<Expr> Nest::parts() const {
   std::vector<Expr> result = {body, target};
   if (term) result.push_back(term);
+  if (condition) result.push_back(condition);
   return result;
 }
 

@@ -24,6 +24,8 @@ struct Nest {
   ir::Expr term;  // None without a reduction.
   ir::Expr body;
   ir::Expr target;  // The element that takes the body.
+  // Only an update has one. Its `axes` are the parallel ones, and `reduced` are the serial ones.
+  ir::Expr condition;
 
   // The first `outer_rank` axes of the op are left to loops around the nest.
   static Nest of(const ir::Function& function, ir::ValueId value, const Addressing& addressing,
@@ -37,6 +39,9 @@ struct Nest {
   void straighten(int fixed = 0);
 
  private:
+  static Nest of_update(const ir::Function& function, ir::ValueId value,
+                        const Addressing& addressing);
+
   void substitute(std::span<const ir::Expr> values);
   bool split_one(std::vector<ir::Expr>& variables, int first);
   void merge_all(std::vector<ir::Expr>& variables, int first);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "compiler/emit/frame_code.h"
 #include "compiler/ir/text.h"
+#include "compiler/schedule/memory_plan.h"
 
 namespace plait::compiler {
 namespace {
@@ -107,7 +108,9 @@ class FunctionCode {
   void check_extents() {
     ir::ExprMap<bool> checked;
     for (ir::ValueId value = 0; value < std::ssize(function_.ops); ++value) {
-      for (const ir::Expr& extent : function_.ops[value].type.shape) {
+      ir::Shape extents = function_.ops[value].points();
+      std::ranges::copy(function_.ops[value].type.shape, std::back_inserter(extents));
+      for (const ir::Expr& extent : extents) {
         const ir::Expr valid =
             extent.interval().min >= 0 ? ir::boolean(true) : ir::less_equal(0, extent);
         if (ir::is_true(valid) || !checked.emplace(extent, true).second) continue;
@@ -139,12 +142,11 @@ class FunctionCode {
       if (arena.offsets.empty()) continue;
       arenas_[device] = call(HalImport::kAllocate, {device, dimensions_.size(arena.bytes)})[0];
     }
-    for (const ir::Output& output : function_.outputs) {
-      const ir::Op& op = function_.ops[output.value];
-      const Address address = {
-          call(HalImport::kAllocate, {device_of(op), bytes_of(output.value)})[0]};
-      const bool is_new = addresses_.emplace(Place{output.value, device_of(op)}, address).second;
-      PLAIT_ASSERT(op.runs_on_device() && is_new);
+    for (const Step& step : schedule_.steps) {
+      for (const ir::ValueId value : allocated_apart(function_, schedule_, plan_, step)) {
+        addresses_[{value, step.device}] = {
+            call(HalImport::kAllocate, {step.device, bytes_of(value)})[0]};
+      }
     }
   }
 
@@ -154,6 +156,12 @@ class FunctionCode {
     }
     // No offset overflows, since the arena's size did not.
     return {arenas_[device], dimensions_.value(plan_.arenas[device].offsets.at(value))};
+  }
+
+  // Where the value is made, or where it was given.
+  Address origin_of(ir::ValueId value) {
+    const ir::Op& op = function_.ops[value];
+    return address_of(value, op.kind == ir::OpKind::kInput ? kHostDevice : device_of(op));
   }
 
   // With no steps, this is the caller's fence.
@@ -166,16 +174,15 @@ class FunctionCode {
   }
 
   vm::Reference transfer(const Step& step) {
-    const ir::Op& op = function_.ops[step.value];
-    const bool is_input = op.kind == ir::OpKind::kInput;
-    const Address source = address_of(step.value, is_input ? kHostDevice : device_of(op));
-    // Most devices read inputs in place, so those get memory only if they turn out to be copied.
-    const Address target = is_input ? Address() : address_of(step.value, step.device);
+    const Address source = origin_of(step.value);
+    // Inputs, and what is to be updated, get memory only if they turn out to be copied.
+    const bool is_apart = !plan_.arenas[step.device].offsets.contains(step.value);
+    const Address target = is_apart ? Address() : address_of(step.value, step.device);
     const vm::Operand bytes = bytes_of(step.value);
     const std::vector<vm::Register> results =
         call(HalImport::kTransfer,
              {step.device, kAnyQueue, fence_after(step.waits), source.buffer, source.offset,
-              is_input ? vm::Operand(nullptr) : target.buffer, target.offset, bytes});
+              is_apart ? vm::Operand(nullptr) : target.buffer, target.offset, bytes});
     addresses_[{step.value, step.device}] = {results[0], results[1]};
     return results[2];
   }
@@ -218,6 +225,12 @@ class FunctionCode {
   }
 
   vm::Reference execute(const Step& step) {
+    for (const int dispatch : step.dispatches) {
+      const ir::ValueId value = schedule_.dispatches[dispatch].ops[0];
+      if (const std::optional<ir::Update>& update = function_.ops[value].update) {
+        addresses_[{value, step.device}] = address_of(update->destination(), step.device);
+      }
+    }
     const vm::Reference commands =
         module_.call_at_load(HalImport::kCommandsCreate, {step.device})[0];
     BindingTable table;
@@ -243,7 +256,7 @@ class FunctionCode {
     vm::Operands results = {fence_after(last_steps)};
     for (const ir::Output& output : function_.outputs) {
       const ir::Op& op = function_.ops[output.value];
-      const Address address = address_of(output.value, device_of(op));
+      const Address address = origin_of(output.value);
       vm::Operands arguments = {address.buffer, address.offset, static_cast<int>(op.type.element)};
       for (const ir::Expr& extent : op.type.shape) arguments.push_back(dimensions_.value(extent));
       results.emplace_back(call(HalImport::kTensorCreate, std::move(arguments))[0]);

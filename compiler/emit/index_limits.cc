@@ -35,7 +35,9 @@ void limit_operands(const ir::Function& function, ir::ValueId value, std::vector
   if (op.kind == ir::OpKind::kCompute && limits[value] > 0) {
     limit_loads(op.body, limits[value], limits);
   }
-  for (const ir::Expr& load : op.loads()) {
+  std::vector<ir::Expr> accesses = op.loads();
+  if (op.update) accesses.push_back(function.load(value, op.update->indices));
+  for (const ir::Expr& load : accesses) {
     const ir::Shape& shape = function.ops[load.id()].type.shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       limit_loads(load.operand(axis), std::max<int64_t>(shape[axis].interval().min, 1), limits);

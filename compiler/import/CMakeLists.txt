@@ -6,13 +6,14 @@ plait_library(plait_compiler_import
           compose/extents.cc compose/formulas.cc compose/gather.cc compose/grid_sample.cc
           compose/load_resolver.cc compose/reductions.cc compose/resample.cc compose/views.cc
           compose/windows.cc compose/quantisation.cc
+          compose/sorting.cc compose/updates.cc
           compose/axis_list.cc compose/determinant.cc compose/fourier.cc compose/regions.cc
           onnx/census.cc onnx/model.cc onnx/node.cc onnx/operators.cc onnx/scope.cc
           onnx/signature.cc onnx/weights.cc
           onnx/operators/image.cc onnx/operators/indexing.cc onnx/operators/linear.cc
           onnx/operators/math.cc onnx/operators/normalisation.cc onnx/operators/quantised.cc
           onnx/operators/reduction.cc onnx/operators/shapes.cc onnx/operators/transformer.cc
-          onnx/operators/window_attributes.cc
+          onnx/operators/scattering.cc onnx/operators/window_attributes.cc
           onnx/operators/detection.cc onnx/operators/signal.cc
           onnx_describe.cc onnx_import.cc
   PUBLIC plait_compiler_ir)

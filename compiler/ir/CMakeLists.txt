@@ -3,5 +3,6 @@ plait_library(plait_compiler_ir
           expr.cc expr_parser.cc
           expr_printer.cc identity.cc interpreter.cc interval.cc lexer.cc polynomial.cc program.cc
           program_parser.cc program_printer.cc proof.cc rules.cc syntax.cc traversal.cc verifier.cc
+          ordered_ops.cc update.cc
   PUBLIC plait_base
   PRIVATE xxhash)

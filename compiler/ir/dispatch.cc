@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 namespace plait::ir {
@@ -11,6 +12,7 @@ namespace {
 // Work that is not a matrix product runs at a fraction of that rate, being bound by loads.
 constexpr double kWorkPerInstruction = 4;
 constexpr double kWorkPerElementStored = 16;
+constexpr double kWorkPerComparison = 100;
 
 double typical_count(const Shape& shape) {
   double count = 1;
@@ -42,6 +44,7 @@ void add_costs(const Expr& expr, std::unordered_set<Expr, ExprHash>& seen, int& 
     case kAccumulator:
     case kFail:
     case kLoad:
+    case kCurrent:
     case kBitcast:
     case kIf: break;
     case kDiv:
@@ -120,7 +123,7 @@ int cost_of(const Expr& expr) {
 }
 
 double work_of(const Op& op) {
-  if (op.kind != OpKind::kCompute) return 0;
+  if (op.kind != OpKind::kCompute && !op.update && !op.sort) return 0;
   double per_element = kWorkPerElementStored + kWorkPerInstruction * cost_of(op.body);
   if (op.reduction) {
     const Expr& term = op.reduction->term;
@@ -129,7 +132,10 @@ double work_of(const Op& op) {
     per_element += typical_count(op.reduction->extents) *
                    (is_product ? 2 : kWorkPerInstruction * (1 + cost_of(term)));
   }
-  return typical_count(op.type.shape) * per_element;
+  if (op.sort) {
+    per_element += kWorkPerComparison * std::log2(1 + typical_count({op.type.shape.back()}));
+  }
+  return typical_count(op.points()) * per_element;
 }
 
 }  // namespace plait::ir

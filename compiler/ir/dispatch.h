@@ -2,7 +2,7 @@
 //
 // The ops of a dispatch share their leading axes, and read each other only at their own position on
 // those. A workgroup can therefore compute a few rows of them all, and keep in scratch memory the
-// values that nothing outside needs.
+// values that nothing outside needs. An update or a sort is a dispatch by itself.
 #pragma once
 
 #include <span>

@@ -99,8 +99,8 @@ std::optional<int64_t> Expr::as_integer() const {
 
 bool Expr::is_index() const {
   using enum ScalarOp;
-  constexpr uint64_t kData =
-      bit_of(kLoad) | bit_of(kAccumulator) | bit_of(kFail) | bit_of(kLocal) | bit_of(kAddress);
+  constexpr uint64_t kData = bit_of(kLoad) | bit_of(kAccumulator) | bit_of(kCurrent) |
+                             bit_of(kFail) | bit_of(kLocal) | bit_of(kAddress);
   return (node_->ops & kData) == 0;
 }
 
@@ -132,6 +132,11 @@ Expr load(ElementType type, int value, std::vector<Expr> indices) {
 }
 
 Expr accumulator(ElementType type) { return make_node(ScalarOp::kAccumulator, type, {}); }
+
+Expr current(ElementType type, std::vector<Expr> indices) {
+  for (const Expr& index : indices) expect_index(index, "an index");
+  return make_node(ScalarOp::kCurrent, type, std::move(indices));
+}
 
 Expr failure(ElementType type, std::string message) {
   return seal({.op = ScalarOp::kFail,

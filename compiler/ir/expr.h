@@ -131,6 +131,7 @@ Expr symbol(Symbol symbol);
 Expr variable(int id, const Expr& extent);
 Expr load(ElementType type, int value, std::vector<Expr> indices);
 Expr accumulator(ElementType type);
+Expr current(ElementType type, std::vector<Expr> indices);
 Expr failure(ElementType type, std::string message);
 Expr local(ElementType type, int id);
 Expr address(int buffer, const Expr& offset);

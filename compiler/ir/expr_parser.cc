@@ -176,6 +176,12 @@ Expr ExprParser::read_call(const Token& name) {
     lexer_.expect(")");
     return lexer_.at(name, [&] { return bitcast(type, result); });
   }
+  if (known && info->op == ScalarOp::kCurrent) {
+    if (!current_) lexer_.reject_at(name, "current can only be in an update");
+    std::vector<Expr> indices;
+    lexer_.read_list(")", [&] { indices.push_back(read(ElementType::kI64)); });
+    return lexer_.at(name, [&] { return current(*current_, std::move(indices)); });
+  }
   if (!known || info->typing == Typing::kSpecial) {
     std::vector<std::string> names;
     for (const ScalarOpInfo& other : kScalarOps) {

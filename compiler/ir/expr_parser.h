@@ -39,6 +39,8 @@ class ExprParser {
 
   // What `acc` means, if anything.
   void set_accumulator(const Expr& accumulator) { accumulator_ = accumulator; }
+  // The type of `current(…)`, where that means anything.
+  void set_current(std::optional<ElementType> type) { current_ = type; }
 
  private:
   // An expression, or a literal that will take its type from where it is used.
@@ -66,6 +68,7 @@ class ExprParser {
   std::unordered_map<std::string, std::vector<Expr>> names_;
   std::unordered_map<std::string_view, ValueId> values_;
   Expr accumulator_;
+  std::optional<ElementType> current_;
   int nesting_ = 0;
 };
 

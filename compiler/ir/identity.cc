@@ -38,6 +38,8 @@ std::string key_of(const Op& op) {
                                 op.reduction ? static_cast<int>(op.reduction->combiner) : -1,
                                 quote(op.parameter.scope), quote(op.parameter.name));
   if (op.kind == OpKind::kConstant) key += key_of(op.data);
+  if (op.update) key += fmt::format(" {}", op.update->parallel.size());
+  if (op.sort && op.sort->descending) key += " descending";
   Op(op).transform_all([&](const Expr& expr) {
     key += " " + key_of(expr);
     return expr;

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "compiler/ir/control.h"
 #include "compiler/ir/element_stream.h"
+#include "compiler/ir/ordered_ops.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verifier.h"
 
@@ -343,6 +344,14 @@ class Interpreter {
     const Op& op = function_.ops[value];
     Tensor result = {op.type.element, extents_of(value, op.type.shape), op.data};
     if (op.kind == OpKind::kConstant) return result;
+    if (op.update || op.sort) {
+      const std::vector<int64_t> points = extents_of(value, op.points());
+      const std::string name = "op " + describe_op(function_, value);
+      result.data =
+          Data(op.update ? interpret_update(op, points, leaves_of(value), name)
+                         : interpret_sort(op, points, result.shape.back(), leaves_of(value), name));
+      return result;
+    }
     PLAIT_ASSERT(op.kind == OpKind::kCompute);
     std::vector<std::byte> bytes;
     bytes.reserve(*byte_count(result.element, result.shape));
@@ -369,6 +378,12 @@ std::vector<Tensor> interpret(const Program& program, const Function& function,
                               std::span<const Tensor> inputs, const Parameters& parameters) {
   const Passed arguments = {.tensors = {inputs.begin(), inputs.end()}};
   return Interpreter(function).run(arguments, {Callees(program), parameters}).tensors;
+}
+
+Data evaluate_constant(const Function& function, ValueId value) {
+  Interpreter interpreter(function);
+  interpreter.materialise({&value, 1});
+  return interpreter.tensor(value).data;
 }
 
 void stream_constant(const Function& function, ValueId value, const Sink& sink) {

@@ -30,6 +30,9 @@ std::vector<Tensor> interpret(const Function& function, std::span<const Tensor> 
 std::vector<Tensor> interpret(const Program& program, const Function& function,
                               std::span<const Tensor> inputs, const Parameters& parameters = {});
 
+// The elements of an op that depends on no input, symbol or parameter.
+Data evaluate_constant(const Function& function, ValueId value);
+
 // Pushes the elements of a constant or a precomputed op into `sink`, in order and in pieces, never
 // holding all of them. Evicts the mapped data that it read. The op needs no parameter.
 void stream_constant(const Function& function, ValueId value,

@@ -65,14 +65,28 @@ Expr identity_of(Combiner combiner, ElementType type) {
   return number(type, combiner == Combiner::kMin ? kInfinity : -kInfinity);
 }
 
+Shape Op::points() const {
+  Shape extents = update ? update->parallel : type.shape;
+  if (update) extents.insert(extents.end(), update->serial.begin(), update->serial.end());
+  if (sort) extents.back() = sort->length;
+  return extents;
+}
+
 std::vector<Expr> Op::loads() const {
   std::vector<Expr> result;
-  if (reduction) result = collect(reduction->term, ScalarOp::kLoad);
-  if (!body) return result;
-  const std::unordered_set<Expr, ExprHash> known(result.begin(), result.end());
-  for (const Expr& load : collect(body, ScalarOp::kLoad)) {
-    if (!known.contains(load)) result.push_back(load);
+  std::unordered_set<Expr, ExprHash> known;
+  const auto add = [&](const Expr& expr) {
+    for (const Expr& load : collect(expr, ScalarOp::kLoad)) {
+      if (known.insert(load).second) result.push_back(load);
+    }
+  };
+  if (reduction) add(reduction->term);
+  if (update) {
+    add(update->whole);
+    add(update->condition);
+    std::ranges::for_each(update->indices, add);
   }
+  if (body) add(body);
   return result;
 }
 
@@ -91,6 +105,13 @@ std::vector<ValueId> Op::operands() const {
 void Op::transform(const std::function<Expr(const Expr&)>& change) {
   if (reduction) reduction->term = change(reduction->term);
   if (body) body = change(body);
+  if (sort) sort->length = change(sort->length);
+  if (!update) return;
+  update->whole = change(update->whole);
+  update->condition = change(update->condition);
+  for (std::vector<Expr>* list : {&update->parallel, &update->serial, &update->indices}) {
+    std::ranges::transform(*list, list->begin(), change);
+  }
 }
 
 void Op::transform_all(const std::function<Expr(const Expr&)>& change) {

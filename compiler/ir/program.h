@@ -1,6 +1,6 @@
 // The tensor IR. A function is a list of ops in SSA form, and each op defines one tensor.
 //
-// All tensor work is the one op `compute`: an expression for each element, optionally reduced.
+// Nearly all tensor work is the op `compute`: an expression for each element, optionally reduced.
 // Reshape, slice, pad and gather are index arithmetic in its loads, so fusion is substitution.
 // Matrix products and convolutions are recognised by their structure, however they were spelled.
 //
@@ -77,6 +77,8 @@ enum class OpKind : uint8_t {
   kConstant,   // Has a static shape.
   kParameter,  // A constant whose elements come from a file, when the module is loaded.
   kCompute,
+  kUpdate,
+  kSort,
   kRequire,  // Fails the call, before work that could need it, unless a condition on dimensions
              // holds.
   kRead,     // Defines a symbol as an integer element, saturated to the symbol's bounds.
@@ -123,6 +125,30 @@ struct Reduction {
   Expr term;
 };
 
+// The result starts as the destination. At each point where the condition holds, the op's body then
+// replaces the element at `indices`, which are in bounds there. All three may read the result so
+// far through current(). A load from the destination sees it unchanged, as any other op does.
+struct Update {
+  // A load, whose indices mean nothing. So whatever renames loads renames this too.
+  Expr whole;
+  // Variables number these axes first. No point of them touches an element that another writes.
+  Shape parallel;
+  // Each parallel point goes through these in row-major order.
+  Shape serial;
+  Expr condition = boolean(true);
+  std::vector<Expr> indices;
+
+  ValueId destination() const { return whole.id(); }
+};
+
+// The op's body gives `length` keys for each row, with the last variable counting them. A row of
+// the result holds the i64 positions of the first keys in order, at most `length` of them. Equal
+// keys keep their order. NaN is the greatest key, and the two zeros are equal.
+struct Sort {
+  Expr length;
+  bool descending = false;
+};
+
 struct Op {
   OpKind kind = OpKind::kCompute;
   // For people, and for callers if it is an input. Need not be unique, and may be empty.
@@ -131,6 +157,9 @@ struct Op {
   std::vector<std::string> sources;
   TensorType type;
 
+  // kInput, of a function that is not exported: the caller has no further use for its memory. So
+  // the function may write it in place, or return it, without a copy.
+  bool consumed = false;
   // kConstant.
   Data data;
   // kParameter.
@@ -140,6 +169,9 @@ struct Op {
   // kRequire, and a kCall that branches or loops: the condition. kRead: a load without variables.
   Expr body;
   std::optional<Reduction> reduction;
+  // kUpdate and kSort.
+  std::optional<Update> update;
+  std::optional<Sort> sort;
   // Evaluated once: when the module is written, or when it is loaded if that needs a parameter.
   // Such an op has no symbols, and loads only from constants, parameters and others of its kind.
   bool precomputed = false;
@@ -168,13 +200,17 @@ struct Op {
     return kind == OpKind::kRead || kind == OpKind::kCall || kind == OpKind::kResult;
   }
   // Whether it is work for a device.
-  bool runs_on_device() const { return kind == OpKind::kCompute && !precomputed; }
+  bool runs_on_device() const {
+    return (kind == OpKind::kCompute && !precomputed) || update || sort;
+  }
+  // The extents of the body's variables.
+  Shape points() const;
 
-  // The distinct loads of the reduction and then of the body.
+  // The distinct loads of the reduction or the update, and then of the body.
   std::vector<Expr> loads() const;
   // The distinct values that those read, or that it passes to a call.
   std::vector<ValueId> operands() const;
-  // Replaces the body and the reduction's term by what `change` makes of them.
+  // Passes the body, the reduction's term, and all of an update or a sort through `change`.
   void transform(const std::function<Expr(const Expr&)>& change);
   // The same for every expression that it holds, extents included.
   void transform_all(const std::function<Expr(const Expr&)>& change);

@@ -14,6 +14,7 @@
 #include "compiler/ir/lexer.h"
 #include "compiler/ir/syntax.h"
 #include "compiler/ir/text.h"
+#include "compiler/ir/update.h"
 #include "compiler/ir/verifier.h"
 
 namespace plait::ir {
@@ -129,6 +130,11 @@ class FunctionParser {
     if (lexer_.accept("input")) {
       op.kind = OpKind::kInput;
       op.type = read_type(/*defines_symbols=*/true);
+      op.consumed = lexer_.accept("consumed");
+    } else if (lexer_.accept("update")) {
+      read_update(op);
+    } else if (lexer_.accept("sort")) {
+      read_sort(op);
     } else if (lexer_.accept("result")) {
       op.kind = OpKind::kResult;
       op.type = read_type(/*defines_symbols=*/true);
@@ -147,7 +153,8 @@ class FunctionParser {
       read_requirement(op);
     } else {
       lexer_.reject_expected(
-          R"("input", "constant", "parameter", "compute", "precomputed", "result" or "require")");
+          R"("input", "constant", "parameter", "compute", "precomputed", "update", "sort", )"
+          R"("result" or "require")");
     }
     op.device = read_device();
     for (bool more = lexer_.accept("from"); more; more = lexer_.accept(",")) {
@@ -308,17 +315,23 @@ class FunctionParser {
     return is_new && ahead.sees("<") ? std::optional(combiner) : std::nullopt;
   }
 
-  Reduction read_reduction(Combiner combiner, ElementType type, std::vector<std::string>& axes) {
-    Reduction reduction = {.combiner = combiner};
-    lexer_.take();
+  // (i < n, j < 4)
+  Shape read_axes(std::vector<std::string>& axes) {
+    Shape extents;
     lexer_.expect("(");
     lexer_.read_list(")", [&] {
       check_axes(axes.size());
       const Token name = exprs_.read_name("a name for an axis");
       lexer_.expect("<");
-      reduction.extents.push_back(read_extent());
-      add_axis(name, reduction.extents.back(), axes);
+      extents.push_back(read_extent());
+      add_axis(name, extents.back(), axes);
     });
+    return extents;
+  }
+
+  Reduction read_reduction(Combiner combiner, ElementType type, std::vector<std::string>& axes) {
+    lexer_.take();
+    Reduction reduction = {combiner, read_axes(axes)};
     Lexer start = lexer_;
     reduction.term = exprs_.read();
     // Without "then", the term gives the elements, so a lone number has their type.
@@ -327,6 +340,47 @@ class FunctionParser {
       reduction.term = exprs_.read(type);
     }
     return reduction;
+  }
+
+  void read_update(Op& op) {
+    const ValueId destination = exprs_.find_value(lexer_.expect(TokenKind::kValue, "a value"));
+    op.kind = OpKind::kUpdate;
+    op.type = function_.ops[destination].type;
+    Update update = {whole_of(destination, op.type)};
+    std::vector<std::string> axes;
+    if (lexer_.accept("parallel")) update.parallel = read_axes(axes);
+    if (lexer_.accept("serial")) update.serial = read_axes(axes);
+    exprs_.set_current(op.type.element);
+    if (lexer_.accept("where")) update.condition = exprs_.read();
+    lexer_.expect("set");
+    lexer_.expect("[");
+    lexer_.read_list("]", [&] { update.indices.push_back(exprs_.read(ElementType::kI64)); });
+    lexer_.expect("=");
+    op.body = exprs_.read(op.type.element);
+    op.update = std::move(update);
+    exprs_.set_current({});
+    drop_axes(axes, 0);
+  }
+
+  void read_sort(Op& op) {
+    op.kind = OpKind::kSort;
+    op.type = read_type();
+    std::vector<std::string> axes;
+    lexer_.expect("(");
+    while (std::ssize(axes) + 1 < op.type.rank()) {
+      add_axis(exprs_.read_name("a name for an axis"), op.type.shape[axes.size()], axes);
+      lexer_.expect(",");
+    }
+    const Token name = exprs_.read_name("a name for an axis");
+    lexer_.expect("<");
+    Sort sort = {read_extent()};
+    add_axis(name, sort.length, axes);
+    lexer_.expect(")");
+    sort.descending = lexer_.accept("descending");
+    if (!sort.descending) lexer_.expect("ascending");
+    op.body = exprs_.read();
+    op.sort = std::move(sort);
+    drop_axes(axes, 0);
   }
 
   void read_requirement(Op& op) {

@@ -133,7 +133,10 @@ class FunctionPrinter {
       start(fmt::format("{} = {} {}", values_[value], keyword, to_string(op.type)), indent);
     };
     switch (op.kind) {
-      case OpKind::kInput: start_tensor("input"); break;
+      case OpKind::kInput:
+        start_tensor("input");
+        if (op.consumed) append("consumed");
+        break;
       case OpKind::kConstant:
         start_tensor("constant");
         print_data(op);
@@ -146,6 +149,14 @@ class FunctionPrinter {
       case OpKind::kCompute:
         start_tensor(op.precomputed ? "precomputed" : "compute");
         print_computation(op);
+        break;
+      case OpKind::kUpdate:
+        start(values_[value] + " = update " + names_.value(op.update->destination()), indent);
+        print_update(op);
+        break;
+      case OpKind::kSort:
+        start_tensor("sort");
+        print_sort(op);
         break;
       case OpKind::kRequire:
         start(op.name.empty() ? "require" : values_[value] + " = require", indent);
@@ -200,20 +211,42 @@ class FunctionPrinter {
   }
 
   void print_computation(const Op& op) {
-    size_t axis = op.type.shape.size();
+    const size_t axis = op.type.shape.size();
     std::vector<std::string> items;
     for (size_t id = 0; id < axis; ++id) items.push_back(variables_.at(id));
     text_ += fmt::format(" ({})", fmt::join(items, ", "));
     if (!op.reduction) return append(spell(op.body));
 
-    items.clear();
-    for (const Expr& extent : op.reduction->extents) {
-      items.push_back(fmt::format("{} < {}", variables_.at(axis++), to_string(extent)));
-    }
-    append(fmt::format("{}({})", syntax::kCombiners[static_cast<int>(op.reduction->combiner)],
-                       fmt::join(items, ", ")));
+    print_axes(syntax::kCombiners[static_cast<int>(op.reduction->combiner)], op.reduction->extents,
+               axis);
     append(spell(op.reduction->term));
     if (!op.body || !op.body.is(ScalarOp::kAccumulator)) append("then " + spell(op.body));
+  }
+
+  void print_axes(std::string_view word, const Shape& extents, size_t axis) {
+    std::vector<std::string> items;
+    for (const Expr& extent : extents) {
+      items.push_back(fmt::format("{} < {}", variables_.at(axis++), to_string(extent)));
+    }
+    append(fmt::format("{}({})", word, fmt::join(items, ", ")));
+  }
+
+  void print_update(const Op& op) {
+    const Update& update = *op.update;
+    if (!update.parallel.empty()) print_axes("parallel", update.parallel, 0);
+    if (!update.serial.empty()) print_axes("serial", update.serial, update.parallel.size());
+    if (!is_true(update.condition)) append("where " + spell(update.condition));
+    std::vector<std::string> indices;
+    for (const Expr& index : update.indices) indices.push_back(spell(index));
+    append(fmt::format("set [{}] =", fmt::join(indices, ", ")));
+    append(spell(op.body));
+  }
+
+  void print_sort(const Op& op) {
+    text_ += fmt::format(" ({} < {})", fmt::join(std::span(variables_).first(op.type.rank()), ", "),
+                         to_string(op.sort->length));
+    append(op.sort->descending ? "descending" : "ascending");
+    append(spell(op.body));
   }
 
   void print_outputs() {

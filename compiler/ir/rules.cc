@@ -257,6 +257,7 @@ Expr with_operands(const Expr& expr, std::vector<Expr> operands) {
   switch (expr.op()) {
     case kVariable: return variable(expr.id(), operands[0]);
     case kLoad: return load(expr.type(), expr.id(), std::move(operands));
+    case kCurrent: return current(expr.type(), std::move(operands));
     case kAddress: return address(expr.id(), operands[0]);
     case kCast: return cast(expr.type(), operands[0]);
     case kBitcast: return bitcast(expr.type(), operands[0]);

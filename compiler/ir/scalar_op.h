@@ -32,6 +32,7 @@ inline constexpr int kVariadic = -1;
   X(kVariable,    "variable",  1,         kSpecial) /* an index below its operand */               \
   X(kLoad,        "load",      kVariadic, kSpecial) /* always in bounds, if it is evaluated */     \
   X(kAccumulator, "acc",       0,         kSpecial) /* the result of the op's reduction */         \
+  X(kCurrent,     "current",   kVariadic, kSpecial) /* an element of an update's result, so far */ \
   X(kFail,        "fail",      0,         kSpecial) /* fails the call, and gives zero */           \
   X(kCast,        "cast",      1,         kSpecial) /* to integers: truncates and saturates */     \
   X(kBitcast,     "bitcast",   1,         kSpecial)                                                \

@@ -113,6 +113,13 @@ class Verifier {
     if (op.kind != OpKind::kCompute && (op.reduction || op.precomputed)) {
       reject("only a compute op can reduce or be precomputed");
     }
+    if (op.update.has_value() != (op.kind == OpKind::kUpdate) ||
+        op.sort.has_value() != (op.kind == OpKind::kSort)) {
+      reject("has the parts of another kind of op");
+    }
+    if (op.consumed && (op.kind != OpKind::kInput || function_.linkage == Linkage::kExported)) {
+      reject("only an input of a private function can be consumed");
+    }
     if (op.dispatch && !op.runs_on_device()) reject("is in a dispatch, but runs on no device");
     if (op.device && *op.device < 0) reject("is on device {}", *op.device);
     if (op.kind == OpKind::kResult) {
@@ -133,6 +140,8 @@ class Verifier {
         if (op.parameter.name.empty()) reject("a parameter needs a name");
         break;
       case OpKind::kCompute: return check_computation(op);
+      case OpKind::kUpdate: return check_update(op);
+      case OpKind::kSort: return check_sort(op);
       case OpKind::kRequire: return check_requirement(op);
       case OpKind::kRead: return check_read(op);
       case OpKind::kCall: return check_call(op);
@@ -247,11 +256,60 @@ class Verifier {
     }
   }
 
+  void check_update(const Op& op) {
+    const Update& update = *op.update;
+    if (!update.whole || !update.whole.is(ScalarOp::kLoad)) reject("has no destination");
+    check_load(update.whole);
+    if (const TensorType& given = function_.ops[update.destination()].type; given != op.type) {
+      reject("is {}, but its destination is {}", to_string(op.type), to_string(given));
+    }
+    const Scope scope = {op.points()};
+    if (scope.extents.size() > kMaxAxes) reject("has more than {} axes", kMaxAxes);
+    check_shape(scope.extents, 1);
+    const auto check = [&](const Expr& expr, ElementType type, std::string_view role) {
+      check_whole(expr, role);
+      check_parts(expr, scope);
+      if (expr.type() != type)
+        reject("{} is {}, not {}", role, name_of(expr.type()), name_of(type));
+    };
+    check(update.condition, ElementType::kBool, "the condition");
+    check(op.body, op.type.element, "the value");
+    for (const Expr& index : update.indices) check(index, ElementType::kI64, "an index");
+    check_current(op.type.element, update.indices.size());
+    check_bounds(update.condition, scope);
+    if (!is_true(update.condition) || std::ranges::count(scope.extents, Expr(0)) > 0) return;
+    check_bounds(op.body, scope);
+    check_indices(function_.load(update.destination(), update.indices), "writes");
+  }
+
+  void check_current(ElementType type, size_t indices) const {
+    const Op& op = current_op();
+    if (!op.update) reject("current can only be in an update");
+    if (type != op.type.element || indices != op.type.shape.size()) {
+      reject("is {}, which has no {} at {} indices", to_string(op.type), name_of(type), indices);
+    }
+  }
+
+  void check_sort(const Op& op) {
+    if (op.type.element != ElementType::kI64 || op.type.rank() == 0) {
+      reject("a sort gives i64 positions along its last axis, not {}", to_string(op.type));
+    }
+    const Scope scope = {op.points()};
+    check_shape(scope.extents, 1);
+    if (op.sort->length.interval().max < op.type.shape.back().interval().min) {
+      reject("takes {} of {} keys", to_string(op.type.shape.back()), to_string(op.sort->length));
+    }
+    check_whole(op.body, "the key");
+    check_parts(op.body, scope);
+    check_bounds(op.body, scope);
+  }
+
   void check_parts(const Expr& expr, const Scope& scope) {
     visit(expr, [&](const Expr& part) {
       switch (part.op()) {
         case ScalarOp::kSymbol: return check_symbol(part.symbol());
         case ScalarOp::kLoad: return check_load(part);
+        case ScalarOp::kCurrent: return check_current(part.type(), part.operands().size());
         case ScalarOp::kVariable:
           if (part.id() >= scope.extents.size()) reject("variable {} is not in scope", part.id());
           if (part.operand(0) != scope.extents[part.id()]) {
@@ -315,16 +373,16 @@ class Verifier {
       const std::vector<Expr>& operands = expr.operands();
       pending.insert(pending.end(), operands.begin(),
                      expr.is(ScalarOp::kIf) ? operands.begin() + 1 : operands.end());
-      if (expr.is(ScalarOp::kLoad)) check_indices(expr);
+      if (expr.is(ScalarOp::kLoad)) check_indices(expr, "loads");
     }
   }
 
-  void check_indices(const Expr& load) const {
+  void check_indices(const Expr& load, std::string_view verb) const {
     const TensorType& type = function_.ops[load.id()].type;
     for (int axis = 0; axis < type.rank(); ++axis) {
       const std::optional<Interval> range = certain_range(load.operand(axis));
       if (!range || (range->min >= 0 && range->max < type.shape[axis].interval().max)) continue;
-      reject("loads out of bounds: index {} on axis {} of {}, which is {}",
+      reject("{} out of bounds: index {} on axis {} of {}, which is {}", verb,
              range->min < 0 ? range->min : range->max, axis, describe_op(function_, load.id()),
              to_string(type));
     }
@@ -340,6 +398,10 @@ class Verifier {
       reject("other work comes between it and the rest of dispatch {}", *op.dispatch);
     }
     dispatch_.push_back(value);
+    if (dispatch_.size() > 1 &&
+        (op.kind != OpKind::kCompute || function_.ops[dispatch_[0]].kind != OpKind::kCompute)) {
+      reject("an update or a sort must be a dispatch by itself");
+    }
     if (function_.ops[dispatch_[0]].device != op.device) {
       reject("is not on the same device as the rest of its dispatch");
     }

@@ -37,6 +37,7 @@ bool work_well_together(const ir::Function& function, std::span<const ValueId> o
   size_t operands = 0;
   for (const ValueId value : ops) {
     const ir::Op& op = function.ops[value];
+    if (op.kind != ir::OpKind::kCompute) return false;
     work += ir::work_of(op);
     operands += op.operands().size();
     if (operands > kMostOperandsInDispatch) return false;
@@ -54,7 +55,8 @@ bool work_well_together(const ir::Function& function, std::span<const ValueId> o
 
 }  // namespace
 
-// A group runs where its last op stood. It can therefore grow only while nothing else reads it.
+// A group runs where its last op stood. It can therefore grow only while nothing else reads it,
+// and nothing writes over what it reads.
 void form_dispatches(ir::Function& function) {
   struct Group {
     std::vector<ValueId> ops;
@@ -63,6 +65,7 @@ void form_dispatches(ir::Function& function) {
   std::vector<Group> groups;
   std::vector<int> group_of(function.ops.size(), -1);
   std::vector<ValueId> order;
+  const std::vector<std::vector<ValueId>> users = function.users();
   for (ValueId value = 0; value < function.ops.size(); ++value) {
     if (!function.ops[value].runs_on_device()) {
       order.push_back(value);
@@ -82,6 +85,11 @@ void form_dispatches(ir::Function& function) {
     groups[group_of[value]].ops.push_back(value);
     for (const ValueId operand : operands) {
       if (group_of[operand] != group_of[value]) groups[group_of[operand]].is_open = false;
+    }
+    if (const std::optional<ir::Update>& update = function.ops[value].update) {
+      for (const ValueId reader : users[update->destination()]) {
+        if (group_of[reader] >= 0) groups[group_of[reader]].is_open = false;
+      }
     }
   }
 

@@ -1,11 +1,13 @@
 #include "compiler/passes/fuse.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "compiler/codegen/contraction.h"
 #include "compiler/codegen/nest.h"
 #include "compiler/ir/dispatch.h"
+#include "compiler/ir/update.h"
 
 namespace plait::compiler {
 namespace {
@@ -23,7 +25,7 @@ constexpr int64_t kAmpleDepth = 16;
 constexpr int64_t kAmpleColumns = 32;
 
 ir::Shape domain_of(const Op& op) {
-  ir::Shape domain = op.type.shape;
+  ir::Shape domain = op.points();
   if (op.reduction)
     domain.insert(domain.end(), op.reduction->extents.begin(), op.reduction->extents.end());
   return domain;
@@ -57,12 +59,16 @@ class Fuser {
   explicit Fuser(ir::Function& function) : function_(function), returned_(function.returned()) {
     for (const std::vector<ValueId>& users : function.users())
       users_.emplace_back(users.begin(), users.end());
+    for (ValueId value = 0; value < function.ops.size(); ++value) {
+      if (op(value).update) first_updates_.emplace(op(value).update->destination(), value);
+    }
   }
 
   // Each op takes in its operands until none is left that it may take.
   void run(bool views_only) {
     for (ValueId user = 0; user < function_.ops.size(); ++user) {
-      if (op(user).kind != ir::OpKind::kCompute || (users_[user].empty() && !returned_[user]))
+      if (!(op(user).runs_on_device() || op(user).precomputed) ||
+          (users_[user].empty() && !returned_[user]))
         continue;
       for (bool changed = true; changed;) {
         std::vector<ValueId> operands = op(user).operands();
@@ -85,13 +91,14 @@ class Fuser {
     if (source.precomputed != op(user).precomputed &&
         !(is_view(source) && match_contraction(function_, op(user))))
       return false;
+    if (!may_take_in(producer, user)) return false;
     std::optional<Op> fused;
     if (is_view(source)) {
       fused = with_inlined(producer, op(user));
     } else if (const Expr load = only_use(producer, user)) {
       fused = source.reduction ? with_reduction(load, op(user)) : with_inlined(producer, op(user));
     }
-    if (!fused) return false;
+    if (!fused || (fused->update && reads_what_it_replaces(*fused))) return false;
     split_reduced_axes(*fused);
     const int depth =
         std::max(fused->body.depth(), fused->reduction ? fused->reduction->term.depth() : 0);
@@ -112,6 +119,21 @@ class Fuser {
     return true;
   }
 
+  // The rules for updates and sorts.
+  bool may_take_in(ValueId producer, ValueId user) const {
+    const Op& source = op(producer);
+    const std::optional<ir::Update>& update = op(user).update;
+    // A read that moves past an update would cost that a copy of its whole destination.
+    for (const ValueId operand : source.operands()) {
+      const auto first = first_updates_.find(operand);
+      if (first != first_updates_.end() && first->second < user) return false;
+    }
+    if (update && update->destination() == producer) return false;
+    // Work would lose its parallelism in a serial update, and be repeated in a sort.
+    return op(user).kind == ir::OpKind::kCompute || is_view(source) ||
+           (update && update->serial.empty() && !source.reduction);
+  }
+
   // The one load of `producer` anywhere, if it reads no element twice.
   Expr only_use(ValueId producer, ValueId user) const {
     if (users_[producer].size() != 1 || returned_[producer]) return {};
@@ -123,7 +145,7 @@ class Fuser {
     };
     const bool in_term = op(user).reduction && has_it(op(user).reduction->term);
     if (in_term && has_it(op(user).body)) return {};
-    const ir::Shape domain = in_term ? domain_of(op(user)) : op(user).type.shape;
+    const ir::Shape domain = in_term ? domain_of(op(user)) : op(user).points();
     for (const Expr& variable : ir::variables_over(domain)) {
       if (variable.is(ScalarOp::kVariable) && !loads[0].uses(variable.id())) return {};
     }
@@ -205,6 +227,7 @@ class Fuser {
   ir::Function& function_;
   std::vector<bool> returned_;
   std::vector<std::set<ValueId>> users_;
+  std::map<ValueId, ValueId> first_updates_;  // By destination.
 };
 
 }  // namespace

@@ -69,7 +69,10 @@ Expr with_constants_reordered(ir::Function& function, const Expr& expr, std::spa
 }  // namespace
 
 void lay_out(ir::Function& function) {
-  const std::vector<bool> returned = function.returned();
+  std::vector<bool> is_fixed = function.returned();
+  for (const ir::Op& op : function.ops) {
+    if (op.update) is_fixed[op.update->destination()] = true;
+  }
   std::vector<AxisOrder> orders(function.ops.size());  // Empty where nothing changed.
   for (ir::ValueId value = 0; value < orders.size(); ++value) {
     if (!function.ops[value].runs_on_device()) continue;
@@ -80,8 +83,9 @@ void lay_out(ir::Function& function) {
         return order.empty() ? load : function.load(load.id(), permuted(load.operands(), order));
       });
     });
-    const std::vector<int> last =
-        returned[value] ? std::vector<int>() : innermost_axes(function, op, orders);
+    const std::vector<int> last = is_fixed[value] || op.kind != ir::OpKind::kCompute
+                                      ? std::vector<int>()
+                                      : innermost_axes(function, op, orders);
     AxisOrder order = order_ending_with(op.type.rank(), last);
     if (!std::ranges::is_sorted(order)) {
       // Packing sees to the operands of a contraction.

@@ -7,6 +7,7 @@
 #include "compiler/codegen/contraction.h"
 #include "compiler/ir/identity.h"
 #include "compiler/ir/interpreter.h"
+#include "compiler/ir/update.h"
 
 namespace plait::compiler {
 namespace {
@@ -35,7 +36,8 @@ bool has_symbols(const Op& op) {
     return std::ranges::any_of(exprs,
                                [](const Expr& expr) { return expr.contains(ScalarOp::kSymbol); });
   };
-  return any(op.type.shape) || any({&op.body, 1}) ||
+  return any(op.type.shape) || any(op.points()) || any({&op.body, 1}) ||
+         (op.update && (any(op.update->indices) || any({&op.update->condition, 1}))) ||
          (op.reduction && (any(op.reduction->extents) || any({&op.reduction->term, 1})));
 }
 
@@ -62,6 +64,7 @@ class Simplifier {
       Op& op = function_.ops[value];
       op.dispatch.reset();
       if (op.kind == OpKind::kCompute) simplify_compute(value);
+      if (op.update || op.sort) simplify_ordered(value);
       if (op.kind == OpKind::kConstant && is_uniform(op)) literals_[value] = element_of(op, 0);
       const bool is_compared =
           op.kind != OpKind::kInput && op.data.bytes().size() <= kMostComparedBytes;
@@ -96,11 +99,38 @@ class Simplifier {
     return function_.load(value, load.operands());
   }
 
-  void simplify_compute(ValueId value) {
-    Op& op = function_.ops[value];
+  void simplify_loads(Op& op) const {
     op.transform([&](const Expr& expr) {
       return rewrite(expr, ScalarOp::kLoad, [&](const Expr& load) { return simplify_load(load); });
     });
+  }
+
+  static void make_constant(Op& op, ir::Data data) {
+    op = {.kind = OpKind::kConstant,
+          .name = op.name,
+          .sources = op.sources,
+          .type = op.type,
+          .data = std::move(data)};
+  }
+
+  void simplify_ordered(ValueId value) {
+    Op& op = function_.ops[value];
+    const ValueId destination = op.update ? originals_[op.update->destination()] : 0;
+    simplify_loads(op);
+    if (op.update) op.update->whole = ir::whole_of(destination, op.type);
+
+    const bool is_known = std::ranges::all_of(op.operands(), [&](ValueId operand) {
+      return function_.ops[operand].kind == OpKind::kConstant;
+    });
+    if (is_known && !has_symbols(op) && typical_count(op.type.shape) <= kMostFoldedElements &&
+        typical_count(op.points()) <= kMostFoldedElements) {
+      make_constant(op, ir::evaluate_constant(function_, value));
+    }
+  }
+
+  void simplify_compute(ValueId value) {
+    Op& op = function_.ops[value];
+    simplify_loads(op);
     drop_trivial_reduction(op);
     if (op.body.is(ScalarOp::kConstant)) literals_[value] = op.body;
 
@@ -114,11 +144,7 @@ class Simplifier {
     ir::stream_constant(function_, value, [&](std::span<const std::byte> piece) {
       bytes.insert(bytes.end(), piece.begin(), piece.end());
     });
-    op = {.kind = OpKind::kConstant,
-          .name = op.name,
-          .sources = op.sources,
-          .type = op.type,
-          .data = ir::Data(std::move(bytes))};
+    make_constant(op, ir::Data(std::move(bytes)));
   }
 
   // Not if the module would grow by much: a broadcast is better left as index arithmetic.

@@ -17,6 +17,7 @@
 #include "compiler/passes/form_dispatches.h"
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/lay_out.h"
+#include "compiler/passes/order_writes.h"
 #include "compiler/passes/outline.h"
 #include "compiler/passes/pack.h"
 #include "compiler/passes/simplify.h"
@@ -92,12 +93,21 @@ void change_functions(Compilation& c) {
   }
 }
 
-template <void (&kChange)(ir::Function&)>
-void before_dispatches(ir::Function& function) {
+void require_no_dispatches(const ir::Function& function) {
   if (std::ranges::any_of(function.ops, [](const ir::Op& op) { return op.dispatch.has_value(); })) {
     reject("this pass needs a program without dispatches; \"simplify\" dissolves them");
   }
+}
+
+template <void (&kChange)(ir::Function&)>
+void before_dispatches(ir::Function& function) {
+  require_no_dispatches(function);
   kChange(function);
+}
+
+void order_function_writes(ir::Function& function, const Compilation& c) {
+  require_no_dispatches(function);
+  order_writes(function, c.options.copy_before_write ? Copying::kAlways : Copying::kWhereNeeded);
 }
 
 // The reasons for a function's placement, where the plan lists its dispatches.
@@ -197,6 +207,8 @@ constexpr Pass kPasses[] = {
      change_functions<before_dispatches<split_reductions>>},
     {{"separate-outputs", "Copies outputs that are inputs, constants or repeats."},
      change_functions<separate_outputs>},
+    {{"order-writes", "Lets updates write in place, or else gives them copies."},
+     change_functions<order_function_writes>},
     {{"form-dispatches", "Groups ops into kernel launches."},
      change_functions<form_dispatches>},
     {{"place", "Gives each dispatch a device."},
@@ -298,6 +310,7 @@ std::string flags_of(const Options& options) {
                                   options.plan ? "PLAN" : options.placement.to_string(),
                                   name_of(options.objective));
   for (const DimensionRange& range : options.dimensions) flags += " --dim=" + range.to_string();
+  if (options.copy_before_write) flags += " --copy-before-write";
   return flags;
 }
 

@@ -38,6 +38,8 @@ struct Options {
   std::vector<DeviceSpec> devices;
   Placement placement;
   Objective objective = Objective::kLatency;
+  // Whether each update gets a copy of its destination, even where that could be written in place.
+  bool copy_before_write = false;
   // Unless empty, a file from plait-calibrate, to use instead of the built-in profiles.
   std::string profile_file;
   // These apply as a file is imported, and not to a program that already has been.

@@ -29,20 +29,23 @@ Demand::Demand(const ir::Function& function, const ir::Dispatch& dispatch, Sizes
   double most_loads = 0;
   for (const ir::ValueId value : dispatch.ops) {
     const ir::Op& op = function.ops[value];
-    const double terms = count_of(op.type.shape, sizes) *
-                         (op.reduction ? count_of(op.reduction->extents, sizes) : 1);
+    const double terms =
+        count_of(op.points(), sizes) * (op.reduction ? count_of(op.reduction->extents, sizes) : 1);
     most_loads = std::max(most_loads, terms);
     if (multiplies_matrices(op)) products += 2 * terms;
   }
   products = std::min(products, kMostDemand);
   other = dispatch.work < kMostDemand ? std::max(dispatch.work - products, 0.0) : kMostDemand;
-  // A gather or a slice touches only a part of its operand.
-  for (const ir::ValueId value : dispatch.reads) {
-    const ir::TensorType& type = function.ops[value].type;
-    bytes += std::min(count_of(type.shape, sizes), most_loads) *
-             static_cast<double>(size_of(type.element));
+  // A gather, a slice or an update touches only a part of its operand.
+  const auto touched = [&](const ir::TensorType& type) {
+    return std::min(count_of(type.shape, sizes), most_loads) *
+           static_cast<double>(size_of(type.element));
+  };
+  for (const ir::ValueId value : dispatch.reads) bytes += touched(function.ops[value].type);
+  for (const ir::ValueId value : dispatch.writes) {
+    const ir::Op& op = function.ops[value];
+    bytes += op.update ? touched(op.type) : sizes.bytes(op.type);
   }
-  for (const ir::ValueId value : dispatch.writes) bytes += sizes.bytes(function.ops[value].type);
   bytes = std::min(kMostDemand, bytes);
 }
 

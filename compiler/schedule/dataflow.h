@@ -1,4 +1,4 @@
-// Which dispatches read what others write.
+// Which dispatches read what others write, or write over what others read.
 #pragma once
 
 #include <span>
@@ -12,10 +12,17 @@ struct Dataflow {
   Dataflow(const ir::Function& function, std::span<const ir::Dispatch> dispatches)
       : writer(function.ops.size(), -1),
         producers(dispatches.size()),
-        consumers(dispatches.size()) {
+        consumers(dispatches.size()),
+        outlasted(dispatches.size()) {
+    std::vector<std::vector<int>> readers(function.ops.size());
     for (int index = 0; index < std::ssize(dispatches); ++index) {
       for (const ir::ValueId value : dispatches[index].writes) writer[value] = index;
+      if (const auto& update = function.ops[dispatches[index].ops[0]].update) {
+        producers[index] = outlasted[index] = readers[update->destination()];
+        for (const int reader : outlasted[index]) consumers[reader].push_back(index);
+      }
       for (const ir::ValueId value : dispatches[index].reads) {
+        readers[value].push_back(index);
         if (writer[value] < 0) continue;
         producers[index].push_back(writer[value]);
         consumers[writer[value]].push_back(index);
@@ -25,9 +32,12 @@ struct Dataflow {
 
   // For each value, the dispatch that writes it, or -1.
   std::vector<int> writer;
-  // For each dispatch, an entry for each value that passes. Consumers are in order.
+  // For each dispatch, an entry for each value that passes, and for each of `outlasted`. Consumers
+  // are in order.
   std::vector<std::vector<int>> producers;
   std::vector<std::vector<int>> consumers;
+  // For each dispatch, the earlier readers of what it writes over.
+  std::vector<std::vector<int>> outlasted;
 };
 
 }  // namespace plait::compiler

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "compiler/ir/text.h"
+#include "compiler/schedule/memory_plan.h"
 
 namespace plait::compiler {
 namespace {
@@ -51,13 +52,13 @@ Footprint::Footprint(const ir::Function& function, const Schedule& schedule, con
 
   double apart = 0;
   for (const Step& step : schedule.steps) {
-    if (step.kind == Step::Kind::kTransfer && step.device == device &&
-        function.ops[step.value].kind == ir::OpKind::kInput) {
+    if (step.device != device) continue;
+    if (step.kind == Step::Kind::kTransfer && !plan.arenas[device].offsets.contains(step.value)) {
       apart += hold(step.value);
     }
-  }
-  for (const ir::Output& output : function.outputs) {
-    if (device_of(function.ops[output.value]) == device) apart += hold(output.value);
+    for (const ir::ValueId value : allocated_apart(function, schedule, plan, step)) {
+      apart += hold(value);
+    }
   }
   inputs_and_outputs = saturated(apart);
 }

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/kernel_abi.h"
 #include "base/text.h"
+#include "compiler/schedule/chains.h"
 #include "compiler/schedule/clocks.h"
 #include "compiler/schedule/layout.h"
 #include "compiler/schedule/sizes.h"
@@ -23,6 +24,7 @@ class Lifetimes {
  public:
   Lifetimes(const ir::Function& function, const Schedule& schedule)
       : function_(function),
+        chains_(function),
         bytes_(bytes_of_values(function)),
         clocks_(schedule.device_count),
         partitions_(schedule.device_count),
@@ -38,10 +40,9 @@ class Lifetimes {
       moment += 1 + static_cast<int>(step.dispatches.size());
     }
 
-    const std::vector<bool> returned = function.returned();
     for (int index = 0; index < std::ssize(schedule.steps); ++index) {
       const Step& step = schedule.steps[index];
-      if (step.kind == Step::Kind::kTransfer && function.ops[step.value].runs_on_device()) {
+      if (step.kind == Step::Kind::kTransfer && arrives_in_arena(step)) {
         const int finished = clocks_.latest(index, step.device);
         begin(step.value, step.device,
               first_gap(step.device, [&](int partition) { return partition > finished; }));
@@ -53,7 +54,8 @@ class Lifetimes {
           read(value, index, step.device, moment);
         }
         for (const ir::ValueId value : schedule.dispatches[dispatch].writes) {
-          if (!returned[value]) begin(value, step.device, moment);
+          if (!function.ops[value].update && !chains_.escapes[value])
+            begin(value, step.device, moment);
         }
       }
     }
@@ -62,6 +64,12 @@ class Lifetimes {
   const std::map<ir::ValueId, Block>& on(int device) const { return blocks_[device]; }
 
  private:
+  bool arrives_in_arena(const Step& transfer) const {
+    const ir::ValueId update = chains_.next[transfer.value];
+    return function_.ops[transfer.value].runs_on_device() &&
+           (update < 0 || device_of(function_.ops[update]) != transfer.device);
+  }
+
   // The gap before the first of the device's partitions for which `holds` does, as it must for all
   // later ones.
   template <typename Predicate>
@@ -84,16 +92,18 @@ class Lifetimes {
   void read(ir::ValueId value, int step, int device, int moment) {
     const ir::Op& op = function_.ops[value];
     if (!op.runs_on_device()) return;
+    const ir::ValueId root = chains_.root[value];
+    if (device_of(op) == device) return extend(root, device, moment);
     extend(value, device, moment);
-    if (device_of(op) == device) return;
     // The reader may be using the original. A transfer into its place is not ordered after the
     // reader, even if the next partition is, so the original also keeps the gap.
-    extend(value, device_of(op), first_gap(device_of(op), [&](int partition) {
+    extend(root, device_of(op), first_gap(device_of(op), [&](int partition) {
              return clocks_.latest(partition, device) >= step;
            }));
   }
 
   const ir::Function& function_;
+  Chains chains_;
   std::vector<ir::Expr> bytes_;  // For each value.
   Sizes sizes_ = Sizes::typical();
   Clocks clocks_;
@@ -175,6 +185,18 @@ MemoryPlan plan_memory(const ir::Function& function, const Schedule& schedule) {
     plan.arenas.push_back(plan_arena(lifetimes.on(device)));
   }
   return plan;
+}
+
+std::vector<ir::ValueId> allocated_apart(const ir::Function& function, const Schedule& schedule,
+                                         const MemoryPlan& plan, const Step& step) {
+  std::vector<ir::ValueId> values;
+  for (const int dispatch : step.dispatches) {
+    for (const ir::ValueId value : schedule.dispatches[dispatch].writes) {
+      if (function.ops[value].update || plan.arenas[step.device].offsets.contains(value)) continue;
+      values.push_back(value);
+    }
+  }
+  return values;
 }
 
 }  // namespace plait::compiler

@@ -8,4 +8,8 @@ namespace plait::compiler {
 // for every shape, and whether each transfer copies or not.
 MemoryPlan plan_memory(const ir::Function& function, const Schedule& schedule);
 
+// The values that a partition writes which need an allocation of their own.
+std::vector<ir::ValueId> allocated_apart(const ir::Function& function, const Schedule& schedule,
+                                         const MemoryPlan& plan, const Step& step);
+
 }  // namespace plait::compiler

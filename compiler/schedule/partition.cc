@@ -9,6 +9,7 @@
 #include <ranges>
 #include <set>
 
+#include "compiler/schedule/chains.h"
 #include "compiler/schedule/clocks.h"
 #include "compiler/schedule/dataflow.h"
 #include "compiler/schedule/place.h"
@@ -174,6 +175,7 @@ class Partitioner {
       }
     }
     const int previous = last_partition_[device];
+    wait_for_readers(dispatches, previous, waits);
     const auto follows_previous = [&](int step) {
       return clocks_.latest(step, device) == previous;
     };
@@ -183,6 +185,23 @@ class Partitioner {
     for (const int index : dispatches) step_of_[index] = static_cast<int>(schedule_.steps.size());
     last_partition_[device] =
         add_step({Step::Kind::kExecute, device, std::move(waits), std::move(dispatches)});
+  }
+
+  // Where its transfer is elided, a reader on another device uses the memory that an update writes.
+  void wait_for_readers(std::span<const int> dispatches, int previous,
+                        std::vector<int>& waits) const {
+    std::set<int, std::greater<>> steps;
+    for (const int index : dispatches) {
+      for (const int reader : flow_.outlasted[index]) {
+        if (device_[reader] != device_[index]) steps.insert(step_of_[reader]);
+      }
+    }
+    for (const int step : steps) {
+      const auto follows = [&](int other) {
+        return other >= 0 && clocks_.latest(other, schedule_.steps[step].device) >= step;
+      };
+      if (!follows(previous) && std::ranges::none_of(waits, follows)) waits.push_back(step);
+    }
   }
 
   int add_step(Step step) {
@@ -209,6 +228,7 @@ class Partitioner {
 
 Schedule partition(const ir::Function& function, int device_count) {
   require_devices(function, device_count);
+  const Chains checked(function);
   return Partitioner(function, device_count).run();
 }
 

@@ -37,7 +37,8 @@ struct Schedule {
 };
 
 // One allocation that a call makes on a device. It holds the values that are written there or
-// transferred there, except inputs and the device's own outputs, which are allocated one by one.
+// transferred there. An update lies where its destination does. Inputs, outputs, and chains of
+// updates that are returned or change device are allocated one by one.
 struct Arena {
   // These are dimensions, and multiples of kBufferAlignment.
   std::map<ir::ValueId, ir::Expr> offsets;

@@ -1,12 +1,14 @@
 #include "compiler/schedule/separate_outputs.h"
 
+#include "compiler/ir/update.h"
+
 namespace plait::compiler {
 
 void separate_outputs(ir::Function& function) {
   std::vector<bool> taken(function.ops.size());
   for (ir::Output& output : function.outputs) {
     const ir::Op& source = function.ops[output.value];
-    if (source.runs_on_device() && !taken[output.value]) {
+    if (is_writable(source) && !taken[output.value]) {
       taken[output.value] = true;
       continue;
     }

@@ -27,6 +27,8 @@ template <typename... Arguments>
 struct Access {
   int step = kNoStep;
   int position = 0;
+
+  bool operator==(const Access&) const = default;
 };
 
 // A value in the memory of one device.
@@ -57,11 +59,16 @@ class ScheduleVerifier {
     check_partitions_are_ordered();
     find_writes();
     check_reads();
+    check_updates();
   }
 
   void check_memory(const MemoryPlan& plan) const {
     if (std::ssize(plan.arenas) != schedule_.device_count) object("each device needs one arena");
     check_constants(plan.pools);
+    for (const auto& [value, device] : apart_) {
+      if (!plan.arenas[device].offsets.contains(value)) continue;
+      object("{} cannot lie in the arena of device {}", label(value), device);
+    }
     const std::vector<Sizes> shapes = shapes_to_try();
     const std::vector<ir::Expr> bytes = bytes_of_values(function_);
     std::vector<std::vector<Tenant>> tenants = tenants_of_each_device();
@@ -212,6 +219,45 @@ class ScheduleVerifier {
     });
   }
 
+  // Any replica of a destination may be the very memory that is written.
+  void check_updates() {
+    const std::vector<bool> returned = function_.returned();
+    std::vector<ir::ValueId> roots(function_.ops.size());
+    for (ir::ValueId value = 0; value < std::ssize(function_.ops); ++value) {
+      const ir::Op& op = function_.ops[value];
+      roots[value] = value;
+      if (returned[value] && op.runs_on_device()) apart_.emplace(value, device_of(op));
+      if (!op.update) continue;
+      const ir::ValueId destination = op.update->destination();
+      const ir::Op& old = function_.ops[destination];
+      if (returned[destination] || !(old.runs_on_device() || old.consumed)) {
+        object("{} writes over {}, which must last", label(value), label(destination));
+      }
+      check_uses_end(destination, value);
+
+      const ir::ValueId root = roots[value] = roots[destination];
+      const bool moves = device_of(old) != device_of(op);
+      apart_.emplace(value, device_of(op));
+      if (moves) apart_.emplace(destination, device_of(op));
+      if (moves || returned[value]) apart_.emplace(root, device_of(function_.ops[root]));
+      if (replicas_[value].empty()) continue;
+      std::ranges::copy(replicas_[value][0].reads, std::back_inserter(replicas_[root][0].reads));
+    }
+  }
+
+  void check_uses_end(ir::ValueId destination, ir::ValueId update) const {
+    const Access write = runs_[update];
+    const auto check = [&](Access use) {
+      if (use == write || happens_before(use, write)) return;
+      object("step {} may write {} over {}, while step {} is using that", write.step, label(update),
+             label(destination), use.step);
+    };
+    for (const Replica& replica : replicas_[destination]) {
+      check(replica.write);
+      std::ranges::for_each(replica.reads, check);
+    }
+  }
+
   void check_constants(const std::vector<ConstantPool>& pools) const {
     std::set<Place> loaded;
     std::set<ir::ValueId> stored;
@@ -271,12 +317,11 @@ class ScheduleVerifier {
 
   // In order of value.
   std::vector<std::vector<Tenant>> tenants_of_each_device() const {
-    const std::vector<bool> returned = function_.returned();
     std::vector<std::vector<Tenant>> tenants(schedule_.device_count);
     for (ir::ValueId value = 0; value < std::ssize(replicas_); ++value) {
       const ir::Op& op = function_.ops[value];
       for (const Replica& replica : replicas_[value]) {
-        if (!op.runs_on_device() || (returned[value] && device_of(op) == replica.device)) continue;
+        if (!op.runs_on_device() || apart_.contains({value, replica.device})) continue;
         int until = next_[row(replica.write.step) + replica.device];
         for (const Access use : replica.reads) {
           until = std::max(until, next_[row(use.step) + replica.device]);
@@ -360,6 +405,7 @@ class ScheduleVerifier {
   std::vector<Access> runs_;                    // For each op.
   std::vector<std::vector<Replica>> replicas_;  // For each value.
   std::set<Place> constant_reads_;
+  std::set<Place> apart_;  // Replicas that have no place of their own in an arena.
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/update.h"
 #include "tests/compiler/tensors.h"
 
 namespace plait::ir {
@@ -143,8 +144,28 @@ ValueId RandomGraph::reduce(const Shape& shape, Combiner combiner, const Shape& 
              !rounds && is_exact(combined));
 }
 
+ValueId RandomGraph::update(ValueId destination, const Shape& parallel, const Shape& serial,
+                            const std::function<Write(const Indices&)>& write) {
+  Op op = {.kind = OpKind::kUpdate,
+           .type = type(destination),
+           .update = Update{whole_of(destination, type(destination)), parallel, serial}};
+  limit_size(op.points(), kMaxElements);
+  const Write made = write(variables_over(op.points()));
+  op.body = made.value;
+  op.update->condition = made.condition;
+  op.update->indices = made.index;
+  return add(std::move(op), exact_[destination] && is_exact(made.value));
+}
+
+ValueId RandomGraph::sort(const Shape& shape, const Sort& how, const IndexFunction& key) {
+  Op op = {.kind = OpKind::kSort, .type = {ElementType::kI64, shape}, .sort = how};
+  op.body = key(variables_over(op.points()));
+  if (!is_exact(op.body)) throw Unsuitable();
+  return add(std::move(op), true);
+}
+
 ValueId RandomGraph::add(Op op, bool exact) {
-  if (op.kind == OpKind::kCompute && random_.one_in(25)) op.device = 0;
+  if (op.runs_on_device() && random_.one_in(25)) op.device = 0;
   exact_.push_back(exact);
   return function_.add(std::move(op));
 }
@@ -186,7 +207,7 @@ RandomProgram RandomGraph::finish() && {
   const std::vector<std::vector<ValueId>> users = function_.users();
   std::vector<ValueId> returned = {pick()};
   for (ValueId value = 0; value < function_.ops.size(); ++value) {
-    if (function_.ops[value].kind != OpKind::kCompute) continue;
+    if (!function_.ops[value].runs_on_device()) continue;
     if (users[value].empty() ? !random_.one_in(8) : random_.one_in(12)) returned.push_back(value);
   }
   if (returned.size() > 1 && !random_.one_in(4)) returned.erase(returned.begin());

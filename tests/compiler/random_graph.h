@@ -51,6 +51,17 @@ class RandomGraph {
   ValueId reduce(const Shape& shape, Combiner combiner, const Shape& extents,
                  const IndexFunction& term);
 
+  struct Write {
+    Indices index;
+    Expr value;
+    Expr condition = boolean(true);
+  };
+  // `write` gets the parallel indices followed by the serial ones.
+  ValueId update(ValueId destination, const Shape& parallel, const Shape& serial,
+                 const std::function<Write(const Indices&)>& write);
+  // The last of the indices that `key` gets runs below `how.length`.
+  ValueId sort(const Shape& shape, const Sort& how, const IndexFunction& key);
+
   RandomProgram finish() &&;
 
  private:

@@ -451,17 +451,109 @@ void add_pooling(RandomGraph& graph, ValueId x) {
       [&](const Indices& i) { return window.read(graph, x, i, i[1], number(type.element, -1)); });
 }
 
+// ---- Updates and sorts ----
+
+using Write = RandomGraph::Write;
+
+// Floats stay small, however often this is repeated.
+Expr merged(Random& random, const Expr& a, const Expr& b) {
+  if (!is_float(a.type())) return combine_elements(random, a, b, /*exact=*/false);
+  return max(min(a + b, number(a.type(), 2)), number(a.type(), -2));
+}
+
+// The old value is often read again: by an op that could run first, or by one that cannot.
+void read_again(RandomGraph& graph, ValueId old, ValueId updated) {
+  if (graph.random().one_in(2)) add_unary(graph, old);
+  if (!graph.random().one_in(5)) return;
+  graph.compute(graph.type(old).shape,
+                [&](const Indices& i) { return max(graph.at(old, i), graph.at(updated, i)); });
+}
+
+void add_slice_updates(RandomGraph& graph, ValueId x) {
+  Random& random = graph.random();
+  const int axis = any_axis(graph, x);
+  const TensorType type = graph.type(x);
+  const Expr extent = type.shape[axis];
+  const int64_t step = random.pick({1, 1, 2});
+  const Shape shape = replaced(type.shape, axis, floor_div(extent, step * random.between(1, 3)));
+  const ValueId part = graph.operand({type.element, shape});
+  const ValueId start = graph.index_input({ElementType::kI64, {}}, 8);
+  const Expr first = min(apply(kAbs, {graph.at(start, {})}), extent - step * shape[axis]);
+  const ValueId y = graph.update(x, shape, {}, [&](const Indices& i) {
+    Write write = {replaced(i, axis, first + step * i[axis]), graph.at(part, i)};
+    const Expr other =
+        random.pick({current(type.element, write.index), graph.at(x, write.index), graph.at(x, i)});
+    if (random.one_in(2)) write.value = merged(random, other, write.value);
+    if (random.one_in(4)) write.condition = less(mod(i[any_axis(graph, x)], 3), 2);
+    return write;
+  });
+  read_again(graph, x, y);
+  if (random.one_in(2)) add_slice_updates(graph, random.one_in(4) ? x : y);
+}
+
+// The other axes are parallel. `write` gets a position in `x`, whose `axis` counts the steps.
+void update_along(RandomGraph& graph, ValueId x, int axis, const Expr& steps,
+                  const std::function<Write(const Indices&)>& write) {
+  const ValueId y =
+      graph.update(x, replaced(graph.type(x).shape, axis, 1), {steps}, [&](const Indices& i) {
+        return write(replaced(part_of(i, 0, i.size() - 1), axis, i.back()));
+      });
+  read_again(graph, x, y);
+}
+
+void add_scatter(RandomGraph& graph, ValueId x) {
+  const int axis = any_axis(graph, x);
+  const TensorType type = graph.type(x);
+  const Expr count = graph.extent();
+  const ValueId values = graph.operand({type.element, replaced(type.shape, axis, count)});
+  const ValueId table = graph.index_input({ElementType::kI32, {count}}, 8);
+  update_along(graph, x, axis, count, [&](const Indices& i) {
+    const Expr position = cast(ElementType::kI64, graph.at(table, {i[axis]}));
+    Write write = {replaced(i, axis, position), graph.at(values, i),
+                   inside(position, type.shape[axis])};
+    if (graph.random().one_in(2)) {
+      write.value = merged(graph.random(), current(type.element, write.index), write.value);
+    }
+    return write;
+  });
+}
+
+void add_scan(RandomGraph& graph, ValueId x) {
+  const int axis = any_axis(graph, x);
+  const TensorType type = graph.type(x);
+  update_along(graph, x, axis, max(type.shape[axis] - 1, 0), [&](const Indices& i) {
+    const Indices next = replaced(i, axis, i[axis] + 1);
+    return Write{next,
+                 merged(graph.random(), current(type.element, i), current(type.element, next))};
+  });
+}
+
+void add_sort(RandomGraph& graph, ValueId x) {
+  need(graph.type(x).rank() > 0);
+  const Shape from = graph.type(x).shape;
+  const int last = graph.type(x).rank() - 1;
+  const Shape shape =
+      replaced(from, last, graph.random().one_in(2) ? from[last] : min(from[last], graph.extent()));
+  const ValueId positions = graph.sort(shape, {from[last], graph.random().one_in(2)},
+                                       [&](const Indices& i) { return graph.at(x, i); });
+  if (graph.random().one_in(2)) return;
+  graph.compute(shape, [&](const Indices& i) {
+    return graph.at(x, replaced(i, last, graph.at(positions, i)));
+  });
+}
+
 }  // namespace
 
 RandomProgram random_program(uint64_t seed) {
   RandomGraph graph(seed);
   for (int64_t left = graph.random().between(1, 10); left > 0;) {
     const auto rule = graph.random().pick(
-        {add_unary,   add_unary,         add_cast,      add_binary,        add_binary,
-         add_binary,  add_position_mask, add_reshape,   add_reshape,       add_transpose,
-         add_slice,   add_pad,           add_concat,    add_gather,        add_reduction,
-         add_softmax, add_matmul,        add_matmul,    add_normalisation, add_attention,
-         add_pooling, add_convolutions,  add_reduction, add_transpose});
+        {add_unary,         add_unary,         add_cast,      add_binary,        add_binary,
+         add_binary,        add_position_mask, add_reshape,   add_reshape,       add_transpose,
+         add_slice,         add_pad,           add_concat,    add_gather,        add_reduction,
+         add_softmax,       add_matmul,        add_matmul,    add_normalisation, add_attention,
+         add_pooling,       add_convolutions,  add_reduction, add_transpose,     add_slice_updates,
+         add_slice_updates, add_scatter,       add_scan,      add_sort});
     try {
       rule(graph, graph.pick());
       --left;

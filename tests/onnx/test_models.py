@@ -147,6 +147,14 @@ def test_index_out_of_range(failure, index):
     assert 'node "y" (Gather): an index is out of range for axis 0 of [5]' in message
 
 
+@pytest.mark.parametrize("index", [5, -6, 2**63 - 1])
+def test_write_out_of_range(failure, index):
+    nodes = "y = ScatterElements(x, i, u)"
+    model = make_model(nodes, x=(5,), i=integers(0, 5, 2), u=(2,))
+    message = failure(model, "5xf32", f"2xi64=0 {index}", "2xf32")
+    assert 'node "y" (ScatterElements): an index is out of range for [5]' in message
+
+
 def test_integer_division_by_zero(failure):
     model = make_model("y = Div(a, a)", a=integers(0, 1, 3))
     assert 'node "y" (Div): integer division by zero' in failure(model, "3xi64=1 0 2")

@@ -95,6 +95,16 @@ INDEXING = [
          k=-1),
     case("y = GatherElements<axis=1>(x, i)", x=("m", 5), i=integers(-5, 5, "m", 3, dtype="int32")),
     case("y = GatherND<batch_dims=1>(x, i)", x=(2, 4, 4, 3), i=integers(-4, 4, 2, "m", 2)),
+    each('ScatterElements<axis=1> ScatterElements<axis=1,reduction="add"> '
+         'ScatterElements<axis=1,reduction="min">', "x, i, u", x=("m", 5), u=("m", 7),
+         i=integers(-5, 5, "m", 7, dtype="int32")),
+    each('ScatterND<reduction="mul"> ScatterND<reduction="max">', "x, i, u", x=(4, 4, "m"),
+         i=integers(-4, 4, 3, 5, 2), u=(3, 5, "m")),
+    case("y = Scatter(x, i, u)", x=(3, 2), i=[[1, 0], [0, 2]], u=(2, 2), opset=10),
+    case("p, i = MaxPool<kernel_shape=[2,2],strides=[2,2]>(x);"
+         "y = MaxUnpool<kernel_shape=[2,2],strides=[2,2]>(p, i)", x=(2, 3, 4, 6)),
+    case("y, y2 = TopK<axis=0>(x, k); y3, y4 = TopK<largest=0>(x, k)", k=[3],
+         x=integers(0, 9, 7, "m"), extents=IMAGES),
     case("y = Trilu(x); y2 = Trilu<upper=0>(x, k)", x=("n", "m", 5), k=integers(-2, 0)),
     case("y = OneHot<axis=0>(i, d, v)", i=integers(-6, 6, "m", 2), d=4, v=[0.5, 2.0]),
     case("y = ReverseSequence(x, i)", x=(5, 7, 2), i=integers(1, 6, 7)),
@@ -110,6 +120,9 @@ REDUCTIONS = [
     each("ArgMax ArgMin<keepdims=0> ArgMax<axis=1,select_last_index=1>",
          x=integers(0, 3, "m", 7, dtype="int32")),
     each("CumSum CumSum<exclusive=1,reverse=1>", "x, a", x=("n", "m"), a=1),
+    each("CumSum<reverse=1> CumSum<exclusive=1>", "x, a", x=integers(-9, 9, "m", 2), a=0,
+         extents=[{"m": m} for m in (1024, 1025, 70000)]),
+    each("CumSum CumSum<reverse=1>", "x, a", x=(3, 40, 5), a=1),
     each('SoftmaxCrossEntropyLoss<ignore_index=1> NegativeLogLikelihoodLoss<reduction="none">',
          "x, t, w", x=(9, 4, 3), t=integers(0, 4, 9, 3), w=positive(4)),
 ]

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "compiler/codegen/cpu/lower_nest.h"
+#include "compiler/codegen/cpu/lower_sort.h"
 #include "compiler/ir/text.h"
 
 namespace plait::compiler {
@@ -31,6 +32,8 @@ class DispatchLowering {
       lower_rows();
     } else if (dispatch_.writes.empty()) {
       result_.workgroups = 0;
+    } else if (op(dispatch_.ops[0]).sort) {
+      lower_one_sort();
     } else if (const auto tiled = TiledContraction::of(function_, op(dispatch_.ops[0]), target_)) {
       lower_one_contraction(*tiled);
     } else {
@@ -99,6 +102,13 @@ class DispatchLowering {
     const std::vector<int64_t> sizes = schedule_workgroups(
         nest.axes, work_per_point(nest.axes), vectors.variable, vectors.lanes * vectors.unroll);
     lower_nest(builder_, nest, share_out(nest.axes, sizes), vectors);
+  }
+
+  void lower_one_sort() {
+    const SortRows rows(function_, dispatch_.ops[0], addressing_);
+    const std::vector<int64_t> sizes =
+        schedule_workgroups(rows.axes(), work_per_point(rows.axes()), {}, 1);
+    lower_sort(builder_, rows, share_out(rows.axes(), sizes));
   }
 
   void lower_one_contraction(const TiledContraction& tiled) {

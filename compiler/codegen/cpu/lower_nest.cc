@@ -30,10 +30,21 @@ class NestLowering {
 
  private:
   void innermost() {
-    if (!schedule_.variable) return one_result(1);
     const size_t axis = std::ranges::find(nest_.axes, schedule_.variable) - nest_.axes.begin();
+    if (nest_.condition) return write_in_order(axis);
+    if (!schedule_.variable) return one_result(1);
     if (axis == nest_.axes.size()) return reduce_across_lanes();
     vector_loop(ranges_[axis], [&](int lanes) { one_result(lanes); });
+  }
+
+  // An update's serial axes go around the vector axis, whose points are independent.
+  void write_in_order(size_t vector_axis) {
+    builder_.loops(nest_.reduced, [&] {
+      builder_.branch(nest_.condition, [&] {
+        if (!schedule_.variable) return store({});
+        vector_loop(ranges_[vector_axis], [&](int) { store({}); });
+      });
+    });
   }
 
   void one_result(int lanes) {

@@ -83,9 +83,11 @@ VectorSchedule schedule_vectors(const Nest& nest, const CpuTarget& target) {
   };
   constexpr double kCombineCost = 8;
   for (const Expr& variable : nest.reduced) {
+    if (!nest.term) break;
     consider(variable, term_cost(variable) / busy_lanes(variable) + kCombineCost + body_cost({}));
   }
   for (const Expr& variable : nest.axes) {
+    if (nest.condition && nest.condition.uses(variable.id())) continue;
     consider(variable, (term_cost(variable) + body_cost(variable)) / busy_lanes(variable));
   }
   if (best.variable && nest.term) {

@@ -2,9 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 
-#include "base/kernel_abi.h"
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
 
@@ -50,12 +48,7 @@ std::string share_elements(GpuKernelBuilder& builder, const Nest& nest,
     if (nest.term ? divides_into_quads({nest.term, nest.body, nest.target}, last) : has_vectors)
       items.width = kQuad;
   }
-  const auto most_items =
-      static_cast<uint64_t>(std::clamp<int64_t>(items.count().interval().max, 1, kMostGpuThreads));
-  const int threads = static_cast<int>(std::bit_ceil(most_items));
-  const Expr workgroup = builder.launch({ceil_div(items.count(), threads)}, threads)[0];
-  const Expr item = workgroup * threads + builder.thread();
-  builder.branch(less(item, items.count()), [&] {
+  builder.launch_for_each(items.count(), [&](const Expr& item) {
     items.go_to(builder, item);
     const Expr extent = nest.axes.empty() ? 1 : extent_of(nest.axes.back());
     if (mod(extent, items.width).as_integer() == 0)
@@ -114,6 +107,19 @@ LoweredKernel Pieces::combine(DispatchMemory& memory, ir::ValueId value,
   nest.straighten();
   const std::string schedule = share_elements(builder, nest, whole_ranges(nest.reduced));
   return std::move(builder).finish(schedule + ", combining pieces", condition);
+}
+
+void lower_update(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels) {
+  GpuKernelBuilder builder(memory);
+  const Nest nest = straight_nest(builder, memory.function(), value);
+  const Items items = {nest.axes};
+  builder.launch_for_each(items.count(), [&](const Expr& item) {
+    items.go_to(builder, item);
+    builder.loops(nest.reduced, [&] {
+      builder.branch(nest.condition, [&] { builder.assign(nest.target, nest.body); });
+    });
+  });
+  kernels.push_back(std::move(builder).finish("a thread for each parallel point"));
 }
 
 void lower_columns(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels) {

@@ -15,6 +15,12 @@ using LoweredKernels = std::vector<LoweredKernel>;
 // reduction to few elements is cut into pieces. Matrix-vector products take this form.
 void lower_columns(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels);
 
+// A thread for each parallel point, which goes through the serial ones.
+void lower_update(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels);
+
+// A thread for each key, in as many rounds of merging as the rows need.
+void lower_merges(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels);
+
 // An elementwise op that reads across the axis that it writes along goes through tiles of shared
 // memory. Does nothing, and gives false, for any other op.
 bool lower_transpose(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels);

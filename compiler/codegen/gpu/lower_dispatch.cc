@@ -41,7 +41,9 @@ bool reduces_along_memory(const ir::Function& function, ValueId value) {
 }
 
 void lower_alone(DispatchMemory& memory, ValueId value, LoweredKernels& kernels) {
-  if (const std::optional<Contraction> contraction = tiled_contraction(memory.function(), value)) {
+  if (memory.function().ops[value].sort) {
+    lower_merges(memory, value, kernels);
+  } else if (const auto contraction = tiled_contraction(memory.function(), value)) {
     lower_tiles(memory, value, *contraction, kernels);
   } else if (reduces_along_memory(memory.function(), value)) {
     lower_rows(memory, {&value, 1}, {&value, 1}, kernels);
@@ -53,8 +55,8 @@ void lower_alone(DispatchMemory& memory, ValueId value, LoweredKernels& kernels)
 // How many ops, from the first, make one kernel of rows. That pays only if one of them reduces.
 size_t count_row_ops(const ir::Function& function, std::span<const ValueId> ops) {
   size_t count = 0;
-  while (count < ops.size() && !tiled_contraction(function, ops[count]) &&
-         form_rows(function, ops.first(count + 1)))
+  while (count < ops.size() && !function.ops[ops[count]].sort &&
+         !tiled_contraction(function, ops[count]) && form_rows(function, ops.first(count + 1)))
     ++count;
   const bool reduces = std::ranges::any_of(
       ops.first(count), [&](ValueId value) { return reduces_along_memory(function, value); });
@@ -67,6 +69,11 @@ std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function,
                                          const ir::Dispatch& dispatch) {
   DispatchMemory memory(function, dispatch);
   LoweredKernels kernels;
+  // Even with no elements to write, it may have a check to fail.
+  if (function.ops[dispatch.ops[0]].update) {
+    lower_update(memory, dispatch.ops[0], kernels);
+    return kernels;
+  }
   std::vector<ValueId> ops = dispatch.ops;
   std::erase_if(
       ops, [&](ValueId value) { return function.ops[value].type.elements().as_integer() == 0; });

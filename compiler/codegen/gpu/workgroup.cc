@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/kernel_abi.h"
 #include "compiler/codegen/contraction.h"
@@ -34,6 +35,16 @@ std::vector<Expr> GpuKernelBuilder::launch(const ir::Shape& grid, int threads) {
   bind(workgroup_index, workgroup());
   bind(thread_, use_threads(threads));
   return ir::unflatten_index(grid, workgroup_index);
+}
+
+void GpuKernelBuilder::launch_for_each(const Expr& count,
+                                       const std::function<void(const Expr&)>& body) {
+  const auto most =
+      static_cast<uint64_t>(std::clamp<int64_t>(count.interval().max, 1, kMostGpuThreads));
+  const int threads = static_cast<int>(std::bit_ceil(most));
+  const Expr first = launch({ceil_div(count, threads)}, threads)[0] * threads;
+  const Expr item = first + thread();
+  branch(less(item, count), [&] { body(item); });
 }
 
 void GpuKernelBuilder::bind(const Expr& variable, const Expr& value) {

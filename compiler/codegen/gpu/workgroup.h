@@ -52,6 +52,8 @@ class GpuKernelBuilder : public KernelBuilder {
 
   // Fixes the launch: a workgroup for each point of `grid`. Gives this one's point.
   std::vector<ir::Expr> launch(const ir::Shape& grid, int threads);
+  // Or a thread for each of `count` items, which runs `body` on its item's number.
+  void launch_for_each(const ir::Expr& count, const std::function<void(const ir::Expr&)>& body);
   const ir::Expr& thread() const { return thread_; }
 
   // Sets a variable, unless its extent has made it the constant 0.

@@ -109,7 +109,7 @@ Tensor Builder::add(ir::Op op) {
   }
   check_axes(op.type.shape);
   if (!origin_.source.empty()) op.sources = {origin_.source};
-  if (op.kind == ir::OpKind::kCompute) op.device = origin_.device;
+  if (op.runs_on_device()) op.device = origin_.device;
   ir::TensorType type = op.type;
   return {*this, function_.add(std::move(op)), std::move(type)};
 }

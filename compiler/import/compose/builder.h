@@ -93,6 +93,8 @@ class Builder {
   // Makes a new symbol the next dimension that callers pass to a private function.
   void add_argument(const Expr& symbol) { function_.arguments.push_back(symbol); }
 
+  // Any op. It gets the origin's source and device.
+  Tensor add(ir::Op op);
   Tensor input(std::string name, ir::TensorType type);
   Tensor constant(ir::TensorType type, ir::Data data);
   Tensor compute(Shape shape, const std::function<Expr(const Index&)>& element);
@@ -140,7 +142,6 @@ class Builder {
 
   std::vector<Tensor> add_call(ir::Op call, const Values& arguments,
                                std::span<const ir::TensorType> results);
-  Tensor add(ir::Op op);
   void add_requirement(const Expr& condition, std::string message, std::vector<Expr> details);
   Expr hoist_checks(const Expr& expr);
   std::string placed(std::string_view message) const;

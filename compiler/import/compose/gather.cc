@@ -8,13 +8,6 @@
 namespace plait::compiler::compose {
 namespace {
 
-Expr as_position(const Expr& element) {
-  if (is_float(element.type()) || element.type() == ElementType::kBool) {
-    reject("indices must be integers, not {}", name_of(element.type()));
-  }
-  return cast(ElementType::kI64, element);
-}
-
 // Loads from `x`, where `count` positions from `first` on are untrusted.
 Expr checked_load(const Tensor& x, Index index, int first, int count) {
   Expr inside = ir::boolean(true);
@@ -41,6 +34,19 @@ Expr sole_known_position(const Tensor& x, const Tensor& indices, int axis) {
 }
 
 }  // namespace
+
+Expr as_position(const Expr& element) {
+  if (is_float(element.type()) || element.type() == ElementType::kBool) {
+    reject("indices must be integers, not {}", name_of(element.type()));
+  }
+  return cast(ElementType::kI64, element);
+}
+
+int64_t tuple_length(const Tensor& indices) {
+  const std::optional<int64_t> length = indices.extent(-1).as_integer();
+  if (!length) fail(ErrorCode::kUnsupported, "the last extent of the indices must be static");
+  return *length;
+}
 
 Tensor take(const Tensor& x, const Tensor& indices, int64_t axis) {
   const int along = x.axis(axis);
@@ -74,18 +80,17 @@ Tensor take_tuples(const Tensor& x, const Tensor& indices, int64_t batch_rank) {
     x.builder().require(condition, "indices of shape {} do not fit {} with {} batch axes",
                         {indices.shape(), x.shape(), batch_rank});
   };
-  const std::optional<int64_t> length = indices.extent(-1).as_integer();
-  if (!length) fail(ErrorCode::kUnsupported, "the last extent of the indices must be static");
+  const int64_t length = tuple_length(indices);
   const int outer = indices.rank() - 1;
-  require(ir::boolean(batch_rank >= 0 && batch_rank <= outer && batch_rank + *length <= x.rank()));
+  require(ir::boolean(batch_rank >= 0 && batch_rank <= outer && batch_rank + length <= x.rank()));
   for (int axis = 0; axis < batch_rank; ++axis) {
     require(equal(indices.extent(axis), x.extent(axis)));
   }
-  const Shape shape = join(before(indices.shape(), outer), from(x.shape(), batch_rank + *length));
+  const Shape shape = join(before(indices.shape(), outer), from(x.shape(), batch_rank + length));
   return x.builder().compute(shape, [&](const Index& i) {
     Index tuple;
-    for (int n = 0; n < *length; ++n) tuple.push_back(indices(join(before(i, outer), {{n}})));
-    return checked_load(x, join(before(i, batch_rank), tuple, from(i, outer)), batch_rank, *length);
+    for (int n = 0; n < length; ++n) tuple.push_back(indices(join(before(i, outer), {{n}})));
+    return checked_load(x, join(before(i, batch_rank), tuple, from(i, outer)), batch_rank, length);
   });
 }
 

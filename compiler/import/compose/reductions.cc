@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/formulas.h"
+#include "compiler/import/compose/updates.h"
 
 namespace plait::compiler::compose {
 namespace {
@@ -130,10 +131,25 @@ Tensor position_of_extreme(const Tensor& x, int64_t axis, Combiner combiner, boo
 Tensor accumulate(const Tensor& x, int64_t axis, const Accumulation& how) {
   const int along = x.axis(axis);
   const Tensor wide = widen(x);
+  const Expr identity = identity_of(how.combiner, wide.element());
+  // A few terms are summed anew for each element: one op, which arithmetic on shapes sees through.
+  constexpr int64_t kMostRepeatedTerms = 16;
+  if (x.extent(along).interval().max > kMostRepeatedTerms) {
+    const auto previous = [&](const Index& i) {
+      const Expr position = i[along] + (how.reverse ? 1 : -1);
+      return if_else(is_within(position, x.extent(along)), wide(with(i, along, position)),
+                     identity);
+    };
+    const auto combine = [&](const Expr& a, const Expr& b) {
+      return ir::apply(scalar_op_of(how.combiner), {a, b});
+    };
+    const Tensor terms = how.exclusive ? x.builder().compute(x.shape(), previous) : wide;
+    return cast(x.element(), scan(terms, along, combine, how.reverse));
+  }
   const auto term = [&](const Index& i, const Index& k) {
     const Expr distance = how.reverse ? k[0] - i[along] : i[along] - k[0];
     return select(less_equal(how.exclusive ? 1 : 0, distance), wide(with(i, along, k[0])),
-                  identity_of(how.combiner, wide.element()));
+                  identity);
   };
   return cast(x.element(), x.builder().reduce(x.shape(), how.combiner, {x.extent(along)}, term));
 }

@@ -16,7 +16,7 @@ Tensor log_sum_exp(const Tensor& x, const Axes& axes);
 // The i64 position of the first, or the last, least or greatest element. NaN wins.
 Tensor position_of_extreme(const Tensor& x, int64_t axis, ir::Combiner combiner, bool last);
 
-// Running sums or products. The work grows with the square of the axis's extent.
+// Running sums or products.
 struct Accumulation {
   ir::Combiner combiner = ir::Combiner::kSum;
   bool exclusive = false;

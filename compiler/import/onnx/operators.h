@@ -34,6 +34,7 @@ const Operator* find_operator(std::string_view name, int64_t opset);
 std::span<const Operator> math_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> indexing_operators();
+std::span<const Operator> scattering_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> normalisation_operators();
 std::span<const Operator> linear_operators();

@@ -153,5 +153,27 @@ TEST_P(Kernels, BroadcastIsDecidedAtRunTime) {
       {{{"n", 1}, {"m", 37}}, {{"n", 37}, {"m", 37}}, {{"n", 0}, {"m", 1}}});
 }
 
+TEST_P(Kernels, UpdatesOfManyWorkgroups) {
+  expect_right(R"(
+    %x = input f32[m, n]
+    %slice = update %x parallel(i < m // 2, j < n - 1) set [2*i + 1, j + 1] = -current(2*i + 1, j + 1)
+    %y = update %slice parallel(j < n) serial(i < m - 1)
+        set [i + 1, j] = max(current(i, j), current(i + 1, j)))",
+               {{{"m", 301}, {"n", 203}}, {{"m", 1}, {"n", 1}}});
+}
+
+// Keys repeat, and some are NaN, infinite or a zero of either sign.
+TEST_P(Kernels, SortsOfSeveralRounds) {
+  expect_right(R"(
+    %x = input f32[m, n]
+    %k = input f32[k]
+    %keys = compute f32[m, n] (i, j) round(9.0 * %x[i, j]) / round(2.0 * %x[i, n - 1 - j])
+    %y = sort i64[m, k] (i, j < n) descending %keys[i, j])",
+               {{{"m", 2}, {"n", 4200}, {"k", 70}},
+                {{"m", 3}, {"n", 130}, {"k", 130}},
+                {{"m", 5}, {"n", 64}, {"k", 1}},
+                {{"m", 2}, {"n", 3}, {"k", 0}}});
+}
+
 }  // namespace
 }  // namespace plait::compiler

@@ -49,6 +49,40 @@ TEST(Devices, TheCrossedLadderRunsInFourPartitions) {
   }
 }
 
+// Of destinations, in the program as it is scheduled.
+int count_copies(const std::string& statements, const Options& options) {
+  std::vector<std::string> passes;
+  for (const PassInfo& pass : list_passes()) passes.emplace_back(pass.name);
+  const std::string text = run_passes(program_of(statements), passes, options);
+  const std::vector<ir::Op> ops = ir::parse_program(text, "scheduled.pir").functions[0].ops;
+  return std::ranges::count_if(ops, [](const ir::Op& op) { return op.name.ends_with(".copy"); });
+}
+
+// Each device writes over a value that the other reads.
+TEST(Devices, TheCrossedLadderRunsInPlace) {
+  const std::string text = R"(
+    %x = input f32[n]
+    %y = input f32[n]
+    %a0 = compute f32[n] (i) 2.0 * %x[i] on 0
+    %b0 = compute f32[n] (i) %y[i] + 1.0 on 1
+    %a1 = update %a0 parallel(i < n) set [i] = current(i) + %b0[i] on 0
+    %b1 = compute f32[n] (i) %a0[i] - %b0[i] on 1
+    %a2 = compute f32[n] (i) %a1[i] * %b1[i] on 0
+    %b2 = update %b1 parallel(i < n) set [i] = %a1[i] - current(i) on 1
+    return %a2, %b2)";
+  EXPECT_EQ(count_copies(text, options_for(kThreeDevices)), 0);
+  const vm::ModuleImage image = compile_for_three(text);
+  EXPECT_LE(count_steps(image, "execute"), 4);
+  expect_results(image, {floats({1, 2, 3, 4}), floats({10, 20, 30, 40})}, kLadderResults);
+}
+
+TEST(Devices, ACallersInputIsNeverWritten) {
+  const ir::Tensor input = floats({1, 2, 3});
+  expect_results(compile_for_three("%x = input f32[n] %y = update %x set [0] = 9 return %y"),
+                 {input}, {{9, 2, 3}});
+  EXPECT_EQ(values_of(input), (std::vector<double>{1, 2, 3}));
+}
+
 TEST(Devices, NothingIsReadBeforeTheWaitFenceAndAllIsDoneAtTheSignal) {
   plait_semaphore* semaphore = nullptr;
   tools::check(plait_semaphore_create(0, &semaphore));
@@ -131,29 +165,34 @@ TEST(Devices, TwoHundredStagesShareOneConstant) {
   expect_results(image, {floats({1, 1, 1, 1})}, {{201, 401, 601, 801}});
 }
 
-// Each tile is a product of two slices, and replaces its part of the result so far.
+// Each tile is a product of two slices, and is written in place.
 TEST(Devices, TilesOfOneResultComeFromAnyNumberOfDevices) {
   std::string text = R"(
     %a = input f32[128, 64]
     %b = input f32[64, 128]
-    %r0 = input f32[128, 128])";
+    %r0 = compute f32[128, 128] (i, j) -%a[i, 0] on 0)";
   for (int tile = 0; tile < 4; ++tile) {
     text += fmt::format(R"(
       %t{0} = compute f32[64, 64] (i, j) sum(k < 64) %a[{2} + i, k] * %b[k, {3} + j] on {0}
-      %r{1} = compute f32[128, 128] (i, j)
-          if(i // 64 * 2 + j // 64 == {0}, %t{0}[i % 64, j % 64], %r{0}[i, j]) on {0})",
+      %r{1} = update %r{0} parallel(i < 64, j < 64) set [{2} + i, {3} + j] = %t{0}[i, j] on {0})",
                         tile, tile + 1, tile / 2 * 64, tile % 2 * 64);
   }
+  text += "\nreturn %r4";
   const auto filled = [](int64_t rows, int64_t columns, double value) {
     return ir::tensor_of(ElementType::kF32, {rows, columns}, std::vector(rows * columns, value));
   };
   for (int count = 1; count <= 8; ++count) {
-    LoadedProgram program(compile(program_of(text + "\nreturn %r4"),
-                                  options_for(Specs(count, "cpu,threads=1,memory=private"))));
-    EXPECT_EQ(
-        all_elements(program.call({filled(128, 64, 1), filled(64, 128, 1), filled(128, 128, -1)})),
-        all_elements({filled(128, 128, 64)}))
-        << count << " devices";
+    Options options = options_for(Specs(count, "cpu,threads=1,memory=private"));
+    const vm::ModuleImage image = compile(program_of(text), options);
+    for (const Specs& bindings : {Specs(), Specs(count, "cpu,threads=1,memory=shared")}) {
+      LoadedProgram program(image, bindings);
+      EXPECT_EQ(all_elements(program.call({filled(128, 64, 1), filled(64, 128, 1)})),
+                all_elements({filled(128, 128, 64)}))
+          << count << " devices";
+    }
+    EXPECT_EQ(count_copies(text, options), 0);
+    options.copy_before_write = true;
+    EXPECT_EQ(count_copies(text, options), 4);
   }
 }
 

@@ -1,2 +1,4 @@
-plait_test(passes_test SOURCES passes_test.cc LIBRARIES plait_compiler)
+plait_test(passes_test
+  SOURCES order_writes_test.cc passes_test.cc
+  LIBRARIES plait_compiler plait_compiler_passes)
 target_compile_definitions(passes_test PRIVATE PLAIT_PASS_CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")

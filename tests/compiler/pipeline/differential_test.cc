@@ -134,9 +134,30 @@ TEST(Differential, RandomPlacementsMatchInAnyOrder) {
   for (const int64_t seed : seeds(50)) {
     // Other programs than on one device.
     const Trial trial(~seed);
-    ASSERT_NO_THROW(trial.check_compiled(on_private_devices(seed, gpus)))
-        << "seed " << seed << "\n"
-        << to_string(trial.program());
+    const Options options = on_private_devices(seed, gpus);
+    ASSERT_NO_THROW(trial.check_compiled(options)) << "seed " << seed << "\n"
+                                                   << to_string(trial.program());
+  }
+}
+
+// Devices that share memory elide their transfers, and so write what the others read.
+TEST(Differential, UpdatesMatchInPlaceAndCopied) {
+  for (const int64_t seed : seeds(24)) {
+    ir::RandomProgram made = ir::random_program(seed);
+    const std::vector<ir::Op>& ops = made.program.functions[0].ops;
+    if (std::ranges::count(ops, ir::OpKind::kUpdate, &ir::Op::kind) == 0) continue;
+    const Trial trial(std::move(made));
+    Options options = {.placement = {Placement::Strategy::kRandom, static_cast<uint64_t>(seed)}};
+    for (int64_t device = 0; device <= seed % 4; ++device) {
+      options.devices.push_back(
+          DeviceSpec::parse(fmt::format("cpu,threads=1,memory={},shuffle={}",
+                                        device == 2 ? "private" : "shared", seed + device)));
+    }
+    for (const bool copies : {false, true}) {
+      options.copy_before_write = copies;
+      ASSERT_NO_THROW(trial.check_compiled(options))
+          << "seed " << seed << (copies ? ", copied\n" : "\n") << to_string(trial.program());
+    }
   }
 }
 

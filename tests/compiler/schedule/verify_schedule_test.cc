@@ -68,6 +68,44 @@ TEST(VerifySchedule, NoWaitOfARandomScheduleCanBeDropped) {
   }
 }
 
+// Nothing but the update's wait ties `seen` to it.
+constexpr const char* kReaderBeforeUpdate = R"(
+  %x = input f32[n]
+  %a = compute f32[n] (i) -%x[i] on 0
+  %seen = compute f32[n] (i) -%a[i] on 1
+  %b = update %a parallel(i < n) set [i] = 0 on 0
+  %c = compute f32[n] (i) -%b[i] on 0
+  %d = compute f32[n] (i) -%c[i] on 0
+  %e = compute f32[n] (i) %d[i] + %b[i] on 0
+  return %seen, %e)";
+
+TEST(VerifySchedule, AnUpdateMustWaitForReadersOnOtherDevices) {
+  Scheduled it(kReaderBeforeUpdate, 2);
+  EXPECT_NO_THROW(it.verify());
+  ASSERT_EQ(it.schedule.steps.back().waits, std::vector{3});
+  it.schedule.steps.back().waits = {1};
+  EXPECT_REJECTS(it.verify(), R"(step 4 may write "b" over "a", while step 2 is using that)");
+  it.schedule.steps.back().waits = {2};
+  EXPECT_REJECTS(it.verify(), R"(step 4 may write "b" over "a", while step 3 is using that)");
+}
+
+TEST(VerifySchedule, ADestinationKeepsItsMemoryWhileItsUpdateIsRead) {
+  Scheduled it(kReaderBeforeUpdate, 2);
+  it.offset(0, "d") = it.offset(0, "a");
+  EXPECT_REJECTS(it.verify(), R"(may write "d" over "a")");
+}
+
+TEST(VerifySchedule, AChainThatIsReturnedCannotLieInAnArena) {
+  Scheduled it(kReaderBeforeUpdate, 2);
+  it.function.outputs.push_back({"b", 3});
+  EXPECT_REJECTS(it.verify(), R"("a" cannot lie in the arena of device 0)");
+}
+
+TEST(VerifySchedule, WritesThatWereNotOrderedGetNoSchedule) {
+  EXPECT_REJECTS(Scheduled("%x = input f32[2] %y = update %x set [0] = 0 return %y", 1),
+                 R"("y" cannot write over its destination)");
+}
+
 TEST(VerifySchedule, NoResultOfARandomScheduleCanLieOnItsOperand) {
   int tried = 0;
   for (uint64_t seed = 0; seed < 40; ++seed) {

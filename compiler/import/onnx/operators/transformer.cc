@@ -8,6 +8,7 @@
 #include "compiler/import/compose/formulas.h"
 #include "compiler/import/compose/gather.h"
 #include "compiler/import/compose/reductions.h"
+#include "compiler/import/compose/updates.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace plait::compiler::onnx {
@@ -147,20 +148,17 @@ Tensor tensor_scatter(const Node& node) {
   const int axis = cache.axis(node.integer("axis", -2));
   const Expr& length = cache.extent(axis);
   const Expr& count = node.input(1).extent(axis);
-  const Tensor update = broadcast_to(node.input(1), with(cache.shape(), axis, count));
+  if (axis == 0) reject("the axis cannot be that of the batch");
+  const Tensor part = broadcast_to(node.input(1), with(cache.shape(), axis, count));
   builder.require(less_equal(count, length), "the update {} does not fit {}",
-                  {update.shape(), cache.shape()});
+                  {part.shape(), cache.shape()});
   const Shape batch = {cache.extent(0)};
   const Tensor starts =
       node.optional_input(2) ? reshape(node.input(2), batch) : full(builder, batch, 0);
   const bool wraps = node.choice("mode", {"linear", "circular"}) == 1;
-  return builder.compute(cache.shape(), [&](const Index& i) {
-    const Expr start = starts({i[0]});
-    const Expr offset = wraps ? mod(i[axis] - start, length) : i[axis] - start;
-    return builder.checked(
-        ir::boolean(wraps) | is_within(start, length - count + 1),
-        if_else(is_within(offset, count), update(with(i, axis, offset)), cache(i)),
-        "a write index is out of range");
+  return update(cache, part.shape(), {}, [&](const Index& i, const Index&) {
+    const Expr start = as_position(starts({i[0]}));
+    return Write{with(i, axis, wraps ? mod(start + i[axis], length) : start + i[axis]), part(i)};
   });
 }
 
