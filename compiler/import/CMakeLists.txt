@@ -8,6 +8,7 @@ plait_library(plait_compiler_import
           compose/windows.cc compose/quantisation.cc
           compose/sorting.cc compose/updates.cc
           compose/axis_list.cc compose/determinant.cc compose/fourier.cc compose/regions.cc
+          compose/attention.cc compose/integer_products.cc compose/packed_product.cc
           onnx/census.cc onnx/model.cc onnx/node.cc onnx/operators.cc onnx/scope.cc
           onnx/signature.cc onnx/weights.cc
           onnx/operators/image.cc onnx/operators/indexing.cc onnx/operators/linear.cc
@@ -15,6 +16,8 @@ plait_library(plait_compiler_import
           onnx/operators/reduction.cc onnx/operators/shapes.cc onnx/operators/transformer.cc
           onnx/operators/scattering.cc onnx/operators/window_attributes.cc
           onnx/operators/detection.cc onnx/operators/signal.cc
+          onnx/microsoft/attention.cc onnx/microsoft/fused.cc onnx/microsoft/microsoft.cc
+          onnx/microsoft/quantised.cc
           onnx_describe.cc onnx_import.cc
   PUBLIC plait_compiler_ir)
 target_include_directories(plait_compiler_import SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

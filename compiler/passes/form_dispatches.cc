@@ -30,6 +30,17 @@ bool tiles_within_rows(const ir::Function& function, std::span<const ValueId> op
          contraction.rows.back().id() == last - 1;
 }
 
+// Such an op must be shared out by its columns, since a call may bring a single row.
+bool streams_weights(const ir::Function& function, const ir::Op& op) {
+  return op.reduction && op.type.rank() > 0 &&
+         std::ranges::any_of(
+             collect(op.reduction->term, ir::ScalarOp::kLoad), [&](const ir::Expr& load) {
+               const ir::Op& source = function.ops[load.id()];
+               return source.is_constant() && typical_count(source.type.shape) > kMostRowElements &&
+                      load.uses(op.type.rank() - 1);
+             });
+}
+
 bool work_well_together(const ir::Function& function, std::span<const ValueId> ops) {
   const int shared_rank = ir::shared_rank(function, ops);
   if (shared_rank == 0 || ops.size() > kMostOpsInDispatch) return false;
@@ -41,7 +52,7 @@ bool work_well_together(const ir::Function& function, std::span<const ValueId> o
     work += ir::work_of(op);
     operands += op.operands().size();
     if (operands > kMostOperandsInDispatch) return false;
-    if (op.device != function.ops[ops[0]].device) return false;
+    if (op.device != function.ops[ops[0]].device || streams_weights(function, op)) return false;
     if (typical_count(std::span(op.type.shape).subspan(shared_rank)) > kMostRowElements)
       return false;
     const std::optional<Contraction> contraction = match_contraction(function, op);

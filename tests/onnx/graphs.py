@@ -72,7 +72,9 @@ def make_model(nodes, opset=21, **values):
             graph.input.append(helper.make_tensor_value_info(name, element, inputs[name].shape))
         else:
             graph.initializer.append(numpy_helper.from_array(as_array(value), name))
-    return helper.make_model(graph, ir_version=11, opset_imports=[helper.make_opsetid("", opset)])
+    opsets = {node.domain: 1 for node in graph.node} | {"": opset}
+    imports = [helper.make_opsetid(*entry) for entry in sorted(opsets.items())]
+    return helper.make_model(graph, ir_version=11, opset_imports=imports)
 
 
 def pin(model, **stages):

@@ -30,18 +30,22 @@ Expr to_power_of_two(const Expr& x, PowerRounding rounding, bool saturates) {
   return bitcast(ElementType::kF8E8M0, cast(ElementType::kU8, field));
 }
 
+Expr packed_bits(const std::function<Expr(const Expr&)>& byte_at, const Expr& position, int width) {
+  const auto around = [&](const Expr& bit) {
+    return cast(ElementType::kU32, byte_at(floor_div(bit, 8)));
+  };
+  const Expr first = position * width;
+  Expr bits = around(first);
+  if (8 % width != 0) bits = bits | around(first + width - 1) * like(bits, 256);
+  return ir::apply(ir::ScalarOp::kShiftRight, {bits, cast(bits.type(), mod(first, 8))}) &
+         like(bits, (1 << width) - 1);
+}
+
 Tensor unpack(const Tensor& bytes, ElementType type, const Expr& count) {
-  const int width = bit_width_of(type);
   const int last = bytes.rank() - 1;
   return bytes.builder().compute(with(bytes.shape(), last, count), [&](const Index& i) {
-    const auto byte_at = [&](const Expr& bit) {
-      return cast(ElementType::kU32, bytes(with(i, last, floor_div(bit, 8))));
-    };
-    const Expr first = i[last] * width;
-    Expr bits = byte_at(first);
-    if (8 % width != 0) bits = bits | byte_at(first + width - 1) * like(bits, 256);
-    bits = ir::apply(ir::ScalarOp::kShiftRight, {bits, cast(bits.type(), mod(first, 8))});
-    return bitcast(type, cast(ElementType::kU8, bits & like(bits, (1 << width) - 1)));
+    const auto byte_at = [&](const Expr& position) { return bytes(with(i, last, position)); };
+    return bitcast(type, cast(ElementType::kU8, packed_bits(byte_at, i[last], bit_width_of(type))));
   });
 }
 
@@ -62,6 +66,11 @@ Tensor centred(const Tensor& steps, const std::optional<Tensor>& zero_point) {
   if (!zero_point) return cast(wide, steps);
   check_same_element(steps, *zero_point);
   return cast(wide, steps) - cast(wide, *zero_point);
+}
+
+Tensor centred_along(const Tensor& steps, const Tensor* zero_point, int64_t axis) {
+  return centred(steps,
+                 zero_point ? std::optional(spread(*zero_point, steps, axis)) : std::nullopt);
 }
 
 Tensor round_to_steps(const Tensor& real, const Tensor& zero_point, bool saturates) {

@@ -13,8 +13,10 @@ enum class PowerRounding : uint8_t { kUp, kDown, kNearest };
 // The magnitude as an f8E8M0FNU. One that is too large is NaN, unless it saturates.
 Expr to_power_of_two(const Expr& x, PowerRounding rounding, bool saturates);
 
-// The last axis of `bytes` is a stream of bits, the least significant first. In the result it is
-// the first `count` elements of `type`, which the caller knows to be there.
+// As a ui32, the element at `position` of a stream of bits, the least significant first.
+Expr packed_bits(const std::function<Expr(const Expr&)>& byte_at, const Expr& position, int width);
+// The last axis of `bytes` is such a stream. In the result it is the first `count` elements of
+// `type`, which the caller knows to be there.
 Tensor unpack(const Tensor& bytes, ElementType type, const Expr& count);
 
 // Makes a scale or a zero point broadcast against `x`. A vector goes along `axis`.
@@ -24,6 +26,8 @@ Tensor spread_blocks(const Tensor& parameter, const Shape& shape, int axis, int6
 
 // Integers give i32, and floats f32.
 Tensor centred(const Tensor& steps, const std::optional<Tensor>& zero_point);
+// The same, with a zero point that is yet to be spread, or null.
+Tensor centred_along(const Tensor& steps, const Tensor* zero_point, int64_t axis);
 // Adds the zero point, and rounds to its type. Integers always saturate.
 Tensor round_to_steps(const Tensor& real, const Tensor& zero_point, bool saturates = true);
 

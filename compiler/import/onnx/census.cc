@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "compiler/import/onnx/microsoft/microsoft.h"
 
 namespace plait::compiler::onnx {
 namespace {
@@ -21,6 +22,7 @@ std::string display_name(const NodeProto& node, const Opsets& opsets) {
 int64_t default_opset(const Opsets& opsets) { return opsets.contains("") ? opsets.at("") : 0; }
 
 const Operator* operator_for(const NodeProto& node, const Opsets& opsets) {
+  if (node.domain == kMicrosoftDomain) return find_microsoft_operator(node.op_type);
   return node.domain.empty() ? find_operator(node.op_type, default_opset(opsets)) : nullptr;
 }
 

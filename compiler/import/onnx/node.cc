@@ -51,6 +51,14 @@ void Node::check_inputs_used() const {
   }
 }
 
+void Node::check_attributes_used() const {
+  if (proto_.domain.empty()) return;
+  for (const auto& [name, value] : attributes_) {
+    if (attributes_asked_for_.contains(name)) continue;
+    fail(ErrorCode::kUnsupported, "attribute {} is not supported", quote(name));
+  }
+}
+
 std::vector<Expr> Node::elements(size_t position) const {
   constexpr int64_t kMostElements = 4096;
   const Tensor& tensor = input(position);
@@ -121,10 +129,15 @@ bool Node::has_output(size_t position) const {
   return position < proto_.outputs.size() && !proto_.outputs[position].empty();
 }
 
-const AttributeProto& Node::attribute(std::string_view name) const {
+bool Node::has(std::string_view name) const {
   const auto found = attributes_.find(name);
-  if (found == attributes_.end()) reject("attribute {} is missing", quote(name));
-  return *found->second;
+  if (found != attributes_.end()) attributes_asked_for_.insert(found->first);
+  return found != attributes_.end();
+}
+
+const AttributeProto& Node::attribute(std::string_view name) const {
+  if (!has(name)) reject("attribute {} is missing", quote(name));
+  return *attributes_.at(name);
 }
 
 int64_t Node::integer(std::string_view name, std::optional<int64_t> fallback) const {

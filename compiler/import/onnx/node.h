@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -41,6 +42,8 @@ class Node {
   std::vector<Tensor> inputs() const;
   // Throws if the node has an input after the last one that was asked for.
   void check_inputs_used() const;
+  // Outside the default domain, throws if it has an attribute that was not asked for.
+  void check_attributes_used() const;
 
   // The elements of a small input, as dimensions of its type. Where they depend on tensor data,
   // integers are read at run time, and floats stay loads: pass what comes of those to
@@ -63,7 +66,9 @@ class Node {
   size_t output_count() const { return proto_.outputs.size(); }
   bool has_output(size_t position) const;
 
-  bool has(std::string_view name) const { return attributes_.contains(name); }
+  bool has(std::string_view name) const;
+  // For an attribute that cannot change the results.
+  void allow(std::string_view name) const { has(name); }
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   bool flag(std::string_view name, bool fallback = false) const;
   double real(std::string_view name, std::optional<double> fallback = {}) const;
@@ -99,6 +104,7 @@ class Node {
   Operands inputs_;
   Attributes attributes_;
   mutable size_t inputs_asked_for_ = 0;
+  mutable std::set<std::string_view> attributes_asked_for_;
 };
 
 }  // namespace plait::compiler::onnx

@@ -45,6 +45,7 @@ std::multimap<std::string_view, const Operator*> index_operators() {
 Results Operator::apply(const Node& node) const {
   Results results = std::visit(Application{node}, definition);
   node.check_inputs_used();
+  node.check_attributes_used();
   return results;
 }
 

@@ -180,6 +180,8 @@ constexpr Operator kNormalisationOperators[] = {
     {"GroupNormalization", 18, group_normalisation},
     {"LayerNormalization", 17, layer_normalisation},
     {"RMSNormalization", 23, rms_normalisation},
+    // ONNX Runtime's earlier name for it, which it puts in the default domain.
+    {"SimplifiedLayerNormalization", 1, rms_normalisation},
     {"MeanVarianceNormalization", 9, mean_variance_normalisation},
     {"LpNormalization", 1, lp_normalisation},
     {"LRN", 1, local_response_normalisation},

@@ -1,7 +1,7 @@
 // Operators on narrow numbers that stand for (number - zero point) * scale.
 #include "base/error.h"
-#include "compiler/import/compose/contractions.h"
 #include "compiler/import/compose/elementwise.h"
+#include "compiler/import/compose/integer_products.h"
 #include "compiler/import/compose/quantisation.h"
 #include "compiler/import/compose/views.h"
 #include "compiler/import/onnx/operators.h"
@@ -55,23 +55,16 @@ Results dynamic_quantize_linear(const Node& node) {
   return {steps, scale, zero_point};
 }
 
-// An input less its zero point.
-Tensor centred_input(const Node& node, size_t position, size_t zero_point, int64_t axis) {
-  const Tensor& x = node.input(position);
-  const Tensor* zero = node.optional_input(zero_point);
-  return centred(x, zero ? std::optional(spread(*zero, x, axis)) : std::nullopt);
+// Of input 0 and the one at `b`, with the zero points at the other two positions.
+Tensor multiply_inputs(const Node& node, size_t a_zero, size_t b, size_t b_zero) {
+  return centred_product(node.input(0), node.optional_input(a_zero), node.input(b),
+                         node.optional_input(b_zero));
 }
 
-Tensor matmul_integer(const Node& node) {
-  return matmul(centred_input(node, 0, 2, -2), centred_input(node, 1, 3, -1));
-}
-
-Tensor convolve_integers(const Node& node, const Tensor& x, const Tensor& weights) {
-  return convolve(x, weights, window_for(node, weights), node.integer("group", 1));
-}
-
-Tensor conv_integer(const Node& node) {
-  return convolve_integers(node, centred_input(node, 0, 2, 1), centred_input(node, 1, 3, 0));
+Tensor convolve_inputs(const Node& node, size_t a_zero, size_t b, size_t b_zero) {
+  return centred_convolution(node.input(0), node.optional_input(a_zero), node.input(b),
+                             node.optional_input(b_zero), window_for(node, node.input(b)),
+                             node.integer("group", 1));
 }
 
 // For the QLinear operators, whose inputs are a, b and the result, each with a scale and zero
@@ -85,12 +78,11 @@ Tensor requantise(const Node& node, const Tensor& sums, int64_t a_axis, int64_t 
 }
 
 Tensor qlinear_matmul(const Node& node) {
-  const Tensor sums = matmul(centred_input(node, 0, 2, -2), centred_input(node, 3, 5, -1));
-  return requantise(node, sums, -2, -1);
+  return requantise(node, multiply_inputs(node, 2, 3, 5), -2, -1);
 }
 
 Tensor qlinear_conv(const Node& node) {
-  Tensor sums = convolve_integers(node, centred_input(node, 0, 2, 1), centred_input(node, 3, 5, 0));
+  Tensor sums = convolve_inputs(node, 2, 3, 5);
   if (const Tensor* bias = node.optional_input(8)) sums = sums + align_with(*bias, sums, 1);
   return requantise(node, sums, 1, 1);
 }
@@ -99,8 +91,8 @@ constexpr Operator kQuantisedOperators[] = {
     {"QuantizeLinear", 10, quantize_linear},
     {"DequantizeLinear", 10, dequantize_linear},
     {"DynamicQuantizeLinear", 11, dynamic_quantize_linear},
-    {"MatMulInteger", 10, matmul_integer},
-    {"ConvInteger", 10, conv_integer},
+    {"MatMulInteger", 10, [](const Node& n) { return multiply_inputs(n, 2, 1, 3); }},
+    {"ConvInteger", 10, [](const Node& n) { return convolve_inputs(n, 2, 1, 3); }},
     {"QLinearMatMul", 10, qlinear_matmul},
     {"QLinearConv", 10, qlinear_conv},
 };

@@ -1,8 +1,6 @@
 // Attention, and the operators that prepare its inputs and keep its caches.
-#include <limits>
-
 #include "base/error.h"
-#include "compiler/import/compose/contractions.h"
+#include "compiler/import/compose/attention.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/extents.h"
 #include "compiler/import/compose/formulas.h"
@@ -16,32 +14,16 @@ namespace {
 
 using namespace compose;
 
-Expr masked_out(ElementType type) {
-  return ir::number(type, -std::numeric_limits<double>::infinity());
-}
-
 // To [batch, heads, sequence, size], from that or from [batch, sequence, heads * size].
-Tensor split_heads(const Node& node, const Tensor& x, std::string_view heads) {
+Tensor as_heads(const Node& node, const Tensor& x, std::string_view heads) {
   node.builder().require(ir::boolean(x.rank() == 3 || x.rank() == 4),
                          "expected rank 3 or 4, got {}", {x.shape()});
-  if (x.rank() == 4) return x;
-  return swap_axes(reshape(x, {x.extent(0), x.extent(1), node.integer(heads), -1}), 1, 2);
+  return x.rank() == 4 ? x : split_heads(x, node.integer(heads));
 }
 
 // Back to the rank of the node's first input.
-Tensor merge_heads(const Node& node, const Tensor& x) {
-  if (node.input(0).rank() == 4) return x;
-  return reshape(swap_axes(x, 1, 2), {x.extent(0), x.extent(2), x.extent(1) * x.extent(3)});
-}
-
-// Gives each of a group of query heads the key or value head that they share.
-Tensor repeat_heads(const Tensor& x, const Expr& heads) {
-  if (x.extent(1) == heads) return x;
-  const Expr group = floor_div(heads, x.extent(1));
-  x.builder().require(less(0, x.extent(1)) & equal(group * x.extent(1), heads),
-                      "{} query heads cannot share {} heads", {heads, x.extent(1)});
-  return x.builder().compute(with(x.shape(), 1, heads),
-                             [&](const Index& i) { return x(with(i, 1, floor_div(i[1], group))); });
+Tensor as_given(const Node& node, const Tensor& x) {
+  return node.input(0).rank() == 4 ? x : merge_heads(x);
 }
 
 // What the mask, the causal rule, the window and the lengths add to `scores`, if any is given.
@@ -81,24 +63,18 @@ std::optional<Tensor> attention_bias(const Node& node, const Tensor& scores) {
 
 Results attention(const Node& node) {
   const ElementType type = node.input(0).element();
-  const Tensor query = widen(split_heads(node, node.input(0), "q_num_heads"));
+  const Tensor query = widen(as_heads(node, node.input(0), "q_num_heads"));
   const auto with_past = [&](size_t position) {
-    const Tensor x = split_heads(node, node.input(position), "kv_num_heads");
+    const Tensor x = as_heads(node, node.input(position), "kv_num_heads");
     const Tensor* past = node.optional_input(position + 3);
     return past ? concatenate({{*past, x}}, 2) : x;
   };
   const Tensor key = with_past(1);
   const Tensor value = with_past(2);
-  const Expr& heads = query.extent(1);
 
-  const Tensor products = matmul(query, swap_axes(repeat_heads(widen(key), heads), 2, 3));
-  const Tensor scores = map(products, [&](const Expr& e) {
-    if (node.has("scale")) return e * like(e, node.real("scale"));
-    return e * (like(e, 1) / sqrt(cast(e.type(), query.extent(3))));
-  });
-  const double cap = node.real("softcap", 0);
-  const auto limit = [&](const Expr& e) { return tanh(e / like(e, cap)) * like(e, cap); };
-  const Tensor capped = cap > 0 ? map(scores, limit) : scores;
+  const Tensor scores = attention_scores(
+      query, key, node.has("scale") ? std::optional(node.real("scale")) : std::nullopt);
+  const Tensor capped = soft_cap(scores, node.real("softcap", 0));
   const std::optional<Tensor> bias = attention_bias(node, scores);
   const Tensor biased = bias ? capped + *bias : capped;
   Tensor weights = softmax(biased, {3});
@@ -109,37 +85,25 @@ Results attention(const Node& node) {
       return select(equal(peak, masked_out(peak.type())), like(weight, 0), weight);
     });
   }
-  const Tensor y = matmul(weights, repeat_heads(cast(weights.element(), value), heads));
+  const Tensor y = attend(weights, value);
 
   const Results stages = {scores, capped, biased, weights};
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) reject("qk_matmul_output_mode is {}", stage);
-  return {cast(type, merge_heads(node, y)), key, value, cast(type, stages[stage])};
+  return {cast(type, as_given(node, y)), key, value, cast(type, stages[stage])};
 }
 
 Tensor rotary_embedding(const Node& node) {
-  const Tensor x = split_heads(node, node.input(0), "num_heads");
+  const Tensor x = as_heads(node, node.input(0), "num_heads");
   const int64_t given = node.integer("rotary_embedding_dim", 0);
   const Expr half = floor_div(given > 0 ? given : x.extent(3), 2);
-  node.builder().require(less_equal(2 * half, x.extent(3)), "cannot rotate {} elements of {}",
-                         {given, x.shape()});
   const auto table = [&](size_t position) {
     const Tensor* ids = node.optional_input(3);
     return broadcast_to(ids ? take(node.input(position), *ids, 0) : node.input(position),
                         {x.extent(0), x.extent(2), half});
   };
   const Tensor cosines = table(1);
-  const Tensor sines = table(2);
-  const bool interleaved = node.flag("interleaved");
-  return merge_heads(node, node.builder().compute(x.shape(), [&](const Index& i) {
-    const Expr pair = interleaved ? floor_div(i[3], 2) : mod(i[3], half);
-    const Expr side = interleaved ? mod(i[3], 2) : floor_div(i[3], half);
-    const Expr partner = x(with(i, 3, i[3] + (1 - 2 * side) * (interleaved ? 1 : half)));
-    const Index angle = {i[0], i[2], pair};
-    const Expr turned =
-        x(i) * cosines(angle) + select(equal(side, 0), -partner, partner) * sines(angle);
-    return if_else(less(i[3], 2 * half), turned, x(i));
-  }));
+  return as_given(node, rotate_pairs(x, cosines, table(2), node.flag("interleaved")));
 }
 
 Tensor tensor_scatter(const Node& node) {
