@@ -12,27 +12,55 @@ namespace {
 
 using namespace compose;
 
-std::optional<ir::Combiner> scatter_combiner(const Node& node) {
-  return node.choice<std::optional<ir::Combiner>>("reduction", {{"none", std::nullopt},
-                                                                {"add", ir::Combiner::kSum},
-                                                                {"mul", ir::Combiner::kProduct},
-                                                                {"min", ir::Combiner::kMin},
-                                                                {"max", ir::Combiner::kMax}});
+using Scatter =
+    std::function<Tensor(const Tensor& x, const Tensor& values, std::optional<ir::Combiner>)>;
+
+// Of each element and the values that go to it. Integers round down.
+Tensor scatter_mean(const Tensor& x, const Tensor& values, const Scatter& scatter) {
+  check_same_element(x, values);
+  if (x.element() == ElementType::kBool) reject("there is no mean of i1 elements");
+  const ElementType wide = is_float(x.element())    ? working_type(x.element())
+                           : is_signed(x.element()) ? ElementType::kI64
+                                                    : ElementType::kU64;
+  const auto ones = [](const Tensor& like) { return full(like.builder(), like.shape(), 1); };
+  const Tensor sums = scatter(cast(wide, x), cast(wide, values), ir::Combiner::kSum);
+  const Tensor counts = scatter(ones(x), ones(values), ir::Combiner::kSum);
+  return cast(x.element(), map(sums, cast(wide, counts), [](const Expr& sum, const Expr& count) {
+                return is_signed(sum.type()) ? floor_div(sum, count) : sum / count;
+              }));
+}
+
+Tensor scatter_by(const Node& node, const Scatter& scatter) {
+  using enum ir::Combiner;
+  constexpr std::optional<ir::Combiner> kCombiners[] = {{}, kSum, kProduct, kMin, kMax};
+  const size_t reduction = node.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  return reduction < std::size(kCombiners)
+             ? scatter(node.input(0), node.input(2), kCombiners[reduction])
+             : scatter_mean(node.input(0), node.input(2), scatter);
 }
 
 Tensor scatter_elements(const Node& node) {
-  return scatter_along_axis(node.input(0), node.input(1), node.input(2), node.integer("axis", 0),
-                            scatter_combiner(node));
+  return scatter_by(node, [&](const Tensor& x, const Tensor& values, auto combiner) {
+    return scatter_along_axis(x, node.input(1), values, node.integer("axis", 0), combiner);
+  });
 }
 
 Tensor scatter_nd(const Node& node) {
-  return scatter_tuples(node.input(0), node.input(1), node.input(2), scatter_combiner(node));
+  return scatter_by(node, [&](const Tensor& x, const Tensor& values, auto combiner) {
+    return scatter_tuples(x, node.input(1), values, combiner);
+  });
 }
 
-// The indices count through the shape that the attributes imply. A given shape pads that.
-Tensor max_unpool(const Node& node) {
-  const Tensor& x = node.input(0);
-  const size_t axes = std::max(x.rank() - 2, 0);
+Shape unpooled_shape(const Node& node) {
+  Shape shape = node.input(0).shape();
+  if (node.optional_input(2)) {
+    Shape given = node.dimensions(2);
+    if (given.size() != shape.size()) {
+      reject("expected {} extents, got {}", shape.size(), given.size());
+    }
+    return given;
+  }
+  const size_t axes = std::max<size_t>(shape.size(), 2) - 2;
   const auto list = [&](std::string_view name, size_t size, std::optional<int64_t> fallback) {
     std::vector<int64_t> values = node.integers(name);
     if (values.empty() && fallback) values.assign(size, *fallback);
@@ -42,22 +70,23 @@ Tensor max_unpool(const Node& node) {
   const std::vector<int64_t> kernel = list("kernel_shape", axes, {});
   const std::vector<int64_t> strides = list("strides", axes, 1);
   const std::vector<int64_t> pads = list("pads", 2 * axes, 0);
-  Shape shape = x.shape();
   for (size_t n = 0; n < axes; ++n) {
     shape[2 + n] = (shape[2 + n] - 1) * strides[n] + kernel[n] - pads[n] - pads[axes + n];
   }
+  return shape;
+}
 
-  const Expr zero = ir::number(x.element(), 0);
+// The indices count through the whole result.
+Tensor max_unpool(const Node& node) {
+  const Tensor& x = node.input(0);
+  const Shape shape = unpooled_shape(node);
+  for (const Expr& extent : shape) {
+    node.builder().require(less_equal(0, extent), "the result cannot have the shape {}", {shape});
+  }
   const Shape flat = {ir::element_count(x.shape())};
-  const Tensor zeros = full(node.builder(), {ir::element_count(shape)}, zero);
-  Tensor y =
-      reshape(scatter_along_axis(zeros, reshape(node.input(1), flat), reshape(x, flat), 0), shape);
-  if (!node.optional_input(2)) return y;
-  const Shape wanted = node.dimensions(2);
-  if (wanted.size() != shape.size()) reject("expected {} extents, got {}", x.rank(), wanted.size());
-  std::vector<Margins> margins;
-  for (size_t n = 0; n < shape.size(); ++n) margins.push_back({0, wanted[n] - shape[n]});
-  return pad(y, margins, zero);
+  const Tensor zeros = full(node.builder(), {ir::element_count(shape)}, ir::number(x.element(), 0));
+  return reshape(scatter_along_axis(zeros, reshape(node.input(1), flat), reshape(x, flat), 0),
+                 shape);
 }
 
 Results top_k(const Node& node) {
