@@ -10,7 +10,7 @@ plait_library(plait_compiler_codegen
           cpu/lower_contraction.cc cpu/lower_dispatch.cc cpu/lower_nest.cc cpu/schedule.cc
           cpu/lower_sort.cc cpu/tile_routine.cc
           gpu/columns.cc gpu/lower_dispatch.cc gpu/quads.cc gpu/rows.cc gpu/tiles.cc
-          gpu/merges.cc gpu/transpose.cc gpu/workgroup.cc
+          gpu/merges.cc gpu/series.cc gpu/transpose.cc gpu/workgroup.cc
           llvm/arithmetic.cc llvm/backend.cc llvm/emitter.cc llvm/linker.cc
           spirv/glsl.cc spirv/glsl_operations.cc spirv/glslang.cc
   PUBLIC plait_compiler_ir

@@ -109,19 +109,6 @@ LoweredKernel Pieces::combine(DispatchMemory& memory, ir::ValueId value,
   return std::move(builder).finish(schedule + ", combining pieces", condition);
 }
 
-void lower_update(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels) {
-  GpuKernelBuilder builder(memory);
-  const Nest nest = straight_nest(builder, memory.function(), value);
-  const Items items = {nest.axes};
-  builder.launch_for_each(items.count(), [&](const Expr& item) {
-    items.go_to(builder, item);
-    builder.loops(nest.reduced, [&] {
-      builder.branch(nest.condition, [&] { builder.assign(nest.target, nest.body); });
-    });
-  });
-  kernels.push_back(std::move(builder).finish("a thread for each parallel point"));
-}
-
 void lower_columns(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels) {
   GpuKernelBuilder builder(memory);
   Nest nest = straight_nest(builder, memory.function(), value);

@@ -15,7 +15,8 @@ using LoweredKernels = std::vector<LoweredKernel>;
 // reduction to few elements is cut into pieces. Matrix-vector products take this form.
 void lower_columns(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels);
 
-// A thread for each parallel point, which goes through the serial ones.
+// A thread for each parallel point, which goes through the serial ones; or for each point of a long
+// scatter that turns out to write no element twice.
 void lower_update(DispatchMemory& memory, ir::ValueId value, LoweredKernels& kernels);
 
 // A thread for each key, in as many rounds of merging as the rows need.

@@ -162,6 +162,17 @@ TEST_P(Kernels, UpdatesOfManyWorkgroups) {
                {{{"m", 301}, {"n", 203}}, {{"m", 1}, {"n", 1}}});
 }
 
+// Only in the second row do indices repeat, and there the order of the steps shows.
+TEST_P(Kernels, LongScatters) {
+  expect_right(R"(
+    %x = input f32[m, n]
+    %v = input f32[n]
+    %at = compute i64[m, n] (i, j) select(i == 1, j // 3, n - 1 - j)
+    %y = update %x parallel(i < m) serial(j < n) where %v[j] < 0.9
+        set [i, %at[i, j]] = %v[j] - current(i, %at[i, j]))",
+               {{{"m", 3}, {"n", 1000}}, {{"m", 1}, {"n", 70'000}}, {{"m", 2}, {"n", 9}}});
+}
+
 // Keys repeat, and some are NaN, infinite or a zero of either sign.
 TEST_P(Kernels, SortsOfSeveralRounds) {
   expect_right(R"(
