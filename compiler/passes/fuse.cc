@@ -60,7 +60,13 @@ class Fuser {
     for (const std::vector<ValueId>& users : function.users())
       users_.emplace_back(users.begin(), users.end());
     for (ValueId value = 0; value < function.ops.size(); ++value) {
-      if (op(value).update) first_updates_.emplace(op(value).update->destination(), value);
+      if (!op(value).update) continue;
+      // An input of a private function may yet be consumed.
+      const ValueId destination = op(value).update->destination();
+      const bool may_be_written = op(destination).kind == ir::OpKind::kInput
+                                      ? function.linkage != ir::Linkage::kExported
+                                      : op(destination).runs_on_device();
+      if (may_be_written) first_updates_.emplace(destination, value);
     }
   }
 
