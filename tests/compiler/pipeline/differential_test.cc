@@ -131,6 +131,10 @@ TEST(Differential, RandomPlacementsMatchInAnyOrder) {
   for (const drivers::PhysicalDevice& device : drivers::list_devices()) {
     if (device.kind != "cpu") gpus.push_back(fmt::format("{}:{}", device.kind, device.index));
   }
+  // While one context has them, the others need not load the drivers again.
+  Specs held = {"cpu"};
+  for (const std::string& gpu : gpus) held.push_back(gpu.c_str());
+  const LoadedProgram holder(compile(ir::random_program(0).program, options_for(held)));
   for (const int64_t seed : seeds(50)) {
     // Other programs than on one device.
     const Trial trial(~seed);
