@@ -47,10 +47,13 @@ void split_reduced_axes(Op& op) {
     const std::optional<int64_t> divisor = find_divisor(op.reduction->term, whole);
     if (!divisor) continue;
     extents[axis] = floor_div(extents[axis], *divisor);
-    const Expr parts =
-        ir::variable(whole.id(), extents[axis]) * *divisor + ir::variable(spare, *divisor);
-    extents.emplace_back(*divisor);
-    op.reduction->term = substitute(op.reduction->term, whole.id(), parts);
+    // The inner part follows the outer, so that the terms keep their order.
+    extents.insert(extents.begin() + axis + 1, *divisor);
+    const std::vector<Expr> variables = ir::variables_over(extents, op.type.rank());
+    std::vector<Expr> values(whole.id());
+    values.push_back(variables[axis] * *divisor + variables[axis + 1]);
+    values.insert(values.end(), variables.begin() + axis + 2, variables.end());
+    op.reduction->term = substitute(op.reduction->term, values);
   }
 }
 

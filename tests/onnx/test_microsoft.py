@@ -201,3 +201,17 @@ def test_group_query_attention_keeps_a_length_for_each_batch(check):
 def test_refuses_by_name(error_of, tmp_path, nodes, message):
     onnx.save(make_model(spelled(nodes), x=(1, 2, 6), w=(6, 6)), tmp_path / "m.onnx")
     assert message in error_of("plait-compile", tmp_path / "m.onnx", "-o", tmp_path / "m.plait")
+
+
+def test_a_length_beyond_the_cache_fails_the_call(compile_model, error_of, kind):
+    model = make_model(
+        "y = com.microsoft.GroupQueryAttention<num_heads=1,kv_num_heads=1>(x, x, x, a, a, i, t)",
+        x=(1, 1, 8),
+        a=(1, 1, 3, 8),
+        i=int32(0, 1, 1),
+        t=np.int32(4),
+    )
+    module = compile_model(model, f"--device={kind}")
+    inputs = ("--input=random", "--input=random", "--input=1xi32=9")
+    message = error_of("plait-run-module", f"--module={module}", *inputs)
+    assert 'node "y" (GroupQueryAttention): seqlens_k does not fit' in message

@@ -39,7 +39,19 @@ Tensor words_of(const Tensor& bytes) {
       });
 }
 
-// Each term of the sum covers the steps of one word, so every shift is by a constant.
+// The step that starts at `bit` of a word, less `zero`. Under the exponent of 2^(23 - bit) the
+// step's bits count in ones, which saves shifting and converting it. A whole `zero` is exact beside
+// that power, so the two are subtracted at once.
+Expr centred_step(Expr word, int bit, int width, const Expr& zero, bool is_whole) {
+  if (bit >= kWordBits / 2) word = shift_right(word, like(word, kWordBits / 2));
+  bit %= kWordBits / 2;
+  const Expr power = like(zero, 1 << (23 - bit));
+  const Expr raised = bitcast(
+      zero.type(), (word & like(word, ((1 << width) - 1) << bit)) | bitcast(word.type(), power));
+  return is_whole ? raised - (power + zero) : raised - power - zero;
+}
+
+// Each term of the sum covers the steps of one word, so their places in it are constants.
 Tensor product_with_panels(const Tensor& x, const PackedMatrix& matrix, const Panels& panels) {
   const ElementType real = x.element();
   const int per_word = kWordBits / matrix.width;
@@ -48,6 +60,7 @@ Tensor product_with_panels(const Tensor& x, const PackedMatrix& matrix, const Pa
   const Tensor scales = panels.arrange(cast(real, matrix.scales));
   std::optional<Tensor> zeros;
   if (matrix.zero_points) zeros = panels.arrange(widen(*matrix.zero_points));
+  const bool has_whole_zeros = !zeros || !is_float(zeros->element());
 
   const int last = x.rank() - 1;
   const auto term = [&](const Index& i, const Index& k) {
@@ -57,16 +70,13 @@ Tensor product_with_panels(const Tensor& x, const PackedMatrix& matrix, const Pa
     Expr zero = ir::number(real, 1 << (matrix.width - 1));
     if (zeros) {
       const auto zero_at = [&](const Expr& position) { return read(*zeros, position); };
-      zero = cast(real, is_float(zeros->element()) ? zero_at(k[0])
-                                                   : packed_bits(zero_at, k[0], matrix.width));
+      zero = cast(real, has_whole_zeros ? packed_bits(zero_at, k[0], matrix.width) : zero_at(k[0]));
     }
     const Expr position = k[0] * words_in_block + k[1];
     const Expr word = read(words, position);
     Expr total;
     for (int n = 0; n < per_word; ++n) {
-      const Expr step =
-          shift_right(word, like(word, n * matrix.width)) & like(word, (1 << matrix.width) - 1);
-      const Expr weight = cast(real, bitcast(ElementType::kI32, step)) - zero;
+      const Expr weight = centred_step(word, n * matrix.width, matrix.width, zero, has_whole_zeros);
       const Expr factor = x(with(i, last, position * per_word + n));
       total = total ? ir::apply(ir::ScalarOp::kFma, {factor, weight, total}) : factor * weight;
     }
@@ -80,7 +90,7 @@ Tensor product_with_panels(const Tensor& x, const PackedMatrix& matrix, const Pa
 
 Tensor packed_product(const Tensor& x, const PackedMatrix& matrix) {
   const Margins rest_of_block = {0, matrix.scales.extent(1) * matrix.block - x.extent(-1)};
-  Tensor padded = widen(x);
+  Tensor padded = cast(ElementType::kF32, x);
   if (rest_of_block.after != 0)
     padded = pad(padded, {{rest_of_block}}, ir::number(padded.element(), 0));
 

@@ -15,7 +15,7 @@ struct PackedMatrix {
   std::optional<Tensor> zero_points;
 };
 
-// The last axis of `x` may end within the last block. The result has its working type.
+// The last axis of `x` may end within the last block. The result is f32.
 Tensor packed_product(const Tensor& x, const PackedMatrix& matrix);
 
 }  // namespace plait::compiler::compose
