@@ -9,15 +9,17 @@ plait_library(plait_compiler_import
           compose/sorting.cc compose/updates.cc
           compose/axis_list.cc compose/determinant.cc compose/fourier.cc compose/regions.cc
           compose/attention.cc compose/integer_products.cc compose/packed_product.cc
+          compose/gguf_blocks.cc compose/selection.cc compose/suppression.cc
           onnx/census.cc onnx/model.cc onnx/node.cc onnx/operators.cc onnx/scope.cc
           onnx/signature.cc onnx/weights.cc
           onnx/operators/image.cc onnx/operators/indexing.cc onnx/operators/linear.cc
           onnx/operators/math.cc onnx/operators/normalisation.cc onnx/operators/quantised.cc
           onnx/operators/reduction.cc onnx/operators/shapes.cc onnx/operators/transformer.cc
           onnx/operators/scattering.cc onnx/operators/window_attributes.cc
-          onnx/operators/detection.cc onnx/operators/signal.cc
           onnx/microsoft/attention.cc onnx/microsoft/fused.cc onnx/microsoft/microsoft.cc
           onnx/microsoft/quantised.cc
+          onnx/operators/detection.cc onnx/operators/linear_attention.cc
+          onnx/operators/packing.cc onnx/operators/selection.cc onnx/operators/signal.cc
           onnx_describe.cc onnx_import.cc
   PUBLIC plait_compiler_ir)
 target_include_directories(plait_compiler_import SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

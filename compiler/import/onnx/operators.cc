@@ -34,7 +34,9 @@ std::multimap<std::string_view, const Operator*> index_operators() {
   for (const std::span<const Operator> family :
        {math_operators(), shape_operators(), indexing_operators(), reduction_operators(),
         normalisation_operators(), linear_operators(), image_operators(), detection_operators(),
-        signal_operators(), transformer_operators(), quantised_operators(), scattering_operators()}) {
+        signal_operators(), selection_operators(), packing_operators(),
+        linear_attention_operators(), transformer_operators(), quantised_operators(),
+        scattering_operators()}) {
     for (const Operator& row : family) index.emplace(row.name, &row);
   }
   return index;

@@ -41,6 +41,9 @@ std::span<const Operator> linear_operators();
 std::span<const Operator> image_operators();
 std::span<const Operator> detection_operators();
 std::span<const Operator> signal_operators();
+std::span<const Operator> selection_operators();
+std::span<const Operator> packing_operators();
+std::span<const Operator> linear_attention_operators();
 std::span<const Operator> transformer_operators();
 std::span<const Operator> quantised_operators();
 

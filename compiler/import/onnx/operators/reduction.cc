@@ -4,6 +4,7 @@
 #include "compiler/import/compose/formulas.h"
 #include "compiler/import/compose/gather.h"
 #include "compiler/import/compose/reductions.h"
+#include "compiler/import/compose/updates.h"
 #include "compiler/import/onnx/operators.h"
 
 namespace plait::compiler::onnx {
@@ -61,6 +62,15 @@ Tensor cumulative(const Node& node) {
   });
 }
 
+Tensor log_cum_sum_exp(const Node& node) {
+  const Tensor& x = node.input(0);
+  const auto log_add_exp = [](const Expr& a, const Expr& b) {
+    // Equal infinities have no difference.
+    return max(a, b) + log1p(exp(select(equal(a, b), like(a, 0), -abs(a - b))));
+  };
+  return cast(x.element(), scan(widen(x), node.integer("axis", 0), log_add_exp));
+}
+
 Tensor negative_log_likelihood(const Node& node, const Tensor& log_probabilities) {
   const Tensor x = widen(log_probabilities);
   const Tensor targets = cast(ElementType::kI64, node.input(1));
@@ -105,6 +115,7 @@ constexpr Operator kReductionOperators[] = {
     {"ArgMax", 1, arg_extreme<Combiner::kMax>},
     {"CumSum", 11, cumulative<Combiner::kSum>},
     {"CumProd", 26, cumulative<Combiner::kProduct>},
+    {"LogCumSumExp", 29, log_cum_sum_exp},
     {"NegativeLogLikelihoodLoss", 12,
      [](const Node& n) { return negative_log_likelihood(n, n.input(0)); }},
     {"SoftmaxCrossEntropyLoss", 12, softmax_cross_entropy},
