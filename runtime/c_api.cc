@@ -274,6 +274,12 @@ const plait_device_info* plait_context_device(const plait_context* context, size
   return index < devices.size() ? &devices[index] : nullptr;
 }
 
+int64_t plait_context_peak_bytes(const plait_context* context, size_t index) {
+  if (plait_context_device(context, index) == nullptr) return 0;
+  const Binding& binding = static_cast<const Context*>(context)->binding();
+  return binding.device(static_cast<int64_t>(index))->buffers().use().peak;
+}
+
 plait_error* plait_semaphore_create(uint64_t value, plait_semaphore** semaphore) {
   return guarded([&] {
     plait_semaphore*& result = required(semaphore, "semaphore");

@@ -40,6 +40,16 @@ class ReportFile {
 // the process that started this one.
 double peak_memory() { return 1024.0 * parse_integer(process_status("VmHWM:")).value_or(0); }
 
+void report_peaks(benchmark::State& state, const Invocation& invocation) {
+  const auto add = [&](const std::string& name, double bytes) {
+    state.counters[name] = {bytes, benchmark::Counter::kDefaults, benchmark::Counter::kIs1024};
+  };
+  add("peak_memory", peak_memory());
+  for (size_t device = 0; const std::string& name : invocation.devices(&plait_device_info::name)) {
+    add("peak_on_" + printable(name), static_cast<double>(invocation.peak_bytes(device++)));
+  }
+}
+
 int64_t read_width(const std::string& text) {
   const int64_t width = parse_integer(text).value_or(0);
   if (width < 1 || width > RequestWindow::kWidest) {
@@ -74,8 +84,7 @@ void measure(Invocation& invocation, int64_t iterations, int64_t in_flight) {
       } else {
         overlap_calls(state, invocation, in_flight, iterations > 0 ? 0 : kLeastRounds * in_flight);
       }
-      state.counters["peak_memory"] = {peak_memory(), benchmark::Counter::kDefaults,
-                                       benchmark::Counter::kIs1024};
+      report_peaks(state, invocation);
     } catch (const std::exception& error) {
       failure = std::current_exception();
       state.SkipWithError(error.what());

@@ -27,6 +27,9 @@ class Invocation {
   // That field of each device that was bound.
   std::vector<std::string> devices(
       const char* plait_device_info::* field = &plait_device_info::spec) const;
+  int64_t peak_bytes(size_t device) const {
+    return plait_context_peak_bytes(context_.get(), device);
+  }
   // Such as "x=4x2xf32". The outputs are those of the last call.
   std::vector<std::string> input_types() const;
   std::vector<std::string> output_types() const;

@@ -297,6 +297,9 @@ PLAIT_API void plait_context_release(plait_context* context);
 
 // What logical device `index` was bound to, or NULL past the last. Valid while the context is held.
 PLAIT_API const plait_device_info* plait_context_device(const plait_context* context, size_t index);
+// The most of that device's memory that has been in use at once, as its budget counts it: not what
+// it reads in place from the host. 0 past the last device.
+PLAIT_API int64_t plait_context_peak_bytes(const plait_context* context, size_t index);
 
 // ---- Semaphores and fences ----------------------------------------------------------------------
 
