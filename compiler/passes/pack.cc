@@ -14,6 +14,8 @@ using ir::ValueId;
 
 // A longer panel, with gaps between its steps, would not stay in cache.
 constexpr int64_t kMostUnpackedSteps = 512;
+// So few terms take less time without tiles than the dispatch that would pack for them.
+constexpr int64_t kMostTermsNotWorthPacking = 128;
 
 // As wide as a GPU's tile, unless most of that would be padding.
 RegisterTile gpu_panel(const Contraction& contraction) {
@@ -73,8 +75,10 @@ class Packer {
     const std::optional<Expr> stride = panel_stride(function_, contraction, tile);
     if (stride == Expr(tile.columns())) return true;
     if (function_.ops[contraction.column_source].is_constant()) return false;
-    if (target.cpu)
-      return stride && typical_count(function_.ops[value].reduction->extents) <= kMostUnpackedSteps;
+    const Op& op = function_.ops[value];
+    const Expr terms = op.type.elements() * ir::element_count(op.reduction->extents);
+    if (terms.interval().max <= kMostTermsNotWorthPacking) return true;
+    if (target.cpu) return stride && typical_count(op.reduction->extents) <= kMostUnpackedSteps;
     // A GPU rearranges tiles in shared memory, as long as it can fetch them in runs.
     const Expr position =
         position_of(function_, collect(contraction.column_operand, ir::ScalarOp::kLoad).back());
