@@ -44,9 +44,10 @@ std::string share_elements(GpuKernelBuilder& builder, const Nest& nest,
   Items items = {nest.axes};
   if (!nest.axes.empty() && typical_extent(nest.axes.back()) >= kQuad) {
     const Expr& last = nest.axes.back();
-    const bool has_vectors = reads_vectors(nest.target, last) && reads_vectors(nest.body, last);
-    if (nest.term ? divides_into_quads({nest.term, nest.body, nest.target}, last) : has_vectors)
+    if (reads_vectors(nest.target, last) && reads_vectors(nest.body, last) &&
+        (!nest.term || reads_vectors(nest.term, last))) {
       items.width = kQuad;
+    }
   }
   builder.launch_for_each(items.count(), [&](const Expr& item) {
     items.go_to(builder, item);

@@ -92,6 +92,12 @@ TEST_P(Kernels, AttentionAtAnyLength) {
                {{{"s", 1}, {"t", 1}}, {{"s", 61}, {"t", 67}}, {{"s", 9}, {"t", 700}}});
 }
 
+TEST_P(Kernels, AVectorTimesWeightsOfOddWidth) {
+  expect_right(R"(%a = input f32[1, 40]
+      %b = precomputed f32[40, 131] (l, j) f32((7*l + j) % 13) / 13.0
+      %y = compute f32[1, 131] (i, j) sum(l < 40) %a[i, l] * %b[l, j])");
+}
+
 TEST_P(Kernels, ProductsOfFixedShape) {
   // With the depth in pieces, with aligned tiles, and with a vector on either side.
   for (const auto [m, k, n] :
