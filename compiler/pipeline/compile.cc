@@ -48,7 +48,7 @@ struct Compilation {
   explicit Compilation(const Options& options)
       : options(options),
         devices(logical_devices(options)),
-        profile(options.profile_file.empty() ? built_in_profile(devices)
+        profile(options.profile_file.empty() ? built_in_profile(devices, options.is_software)
                                              : read_profile(options.profile_file, devices)) {
     for (const DeviceSpec& device : devices) layouts.push_back(layout_target_of(device));
     if (!options.dump_folder.empty()) create_folder(options.dump_folder);
@@ -68,6 +68,9 @@ struct Compilation {
   std::vector<MemoryPlan> plans;
   // What has been decided so far, if that is to be written.
   std::optional<Plan> record;
+  // For each device, the bytes of its budget that placement is not told of.
+  std::vector<double> reserves = std::vector<double>(devices.size());
+  bool seems_to_fit = false;  // Whether `auto` expects its placement to be within the budgets.
 };
 
 // Any change to the functions voids their schedules.
@@ -110,6 +113,11 @@ void order_function_writes(ir::Function& function, const Compilation& c) {
   order_writes(function, c.options.copy_before_write ? Copying::kAlways : Copying::kWhereNeeded);
 }
 
+void simplify_functions(Compilation& c) {
+  change_functions<simplify>(c);
+  if (c.options.plan) require_pinned_work(*c.options.plan, c.program);
+}
+
 // The reasons for a function's placement, where the plan lists its dispatches.
 std::vector<std::string> listed_reasons(const Plan& plan, size_t function) {
   const bool is_unedited = plan.is_unedited();
@@ -125,10 +133,12 @@ void place_functions(Compilation& c) {
   c.plans.clear();
   Goal goal = {c.options.objective};
   for (const DeviceSpec& device : c.devices) {
-    goal.budgets.push_back(device.budget ? static_cast<double>(*device.budget)
+    const double reserve = c.reserves[goal.budgets.size()];
+    goal.budgets.push_back(device.budget ? static_cast<double>(*device.budget) - reserve
                                          : std::numeric_limits<double>::infinity());
   }
   const bool is_listed = c.options.plan && c.options.plan->functions;
+  c.seems_to_fit = !is_listed;
   if (is_listed) apply_dispatches(*c.options.plan, c.devices, c.program);
   for (size_t index = 0; index < c.program.functions.size(); ++index) {
     ir::Function& function = c.program.functions[index];
@@ -139,6 +149,7 @@ void place_functions(Compilation& c) {
       for (const Reason reason : place(function, c.profile, c.options.placement, goal)) {
         reasons.emplace_back(describe(reason));
       }
+      c.seems_to_fit &= is_within_budgets(function, c.profile, goal);
       if (index + 1 < c.program.functions.size()) deduct_constants(function, c.profile, goal);
     }
     if (c.record) list_dispatches(function, reasons, c.profile, *c.record);
@@ -159,14 +170,21 @@ void partition_functions(Compilation& c) {
   }
 }
 
-// For the first `count` functions.
-void check_budgets(const Compilation& c, size_t count) {
+// By small steps at first, and never by more than a quarter of what is left.
+void grow_reserve(double& reserve, int64_t budget) {
+  const auto whole = static_cast<double>(budget);
+  reserve += std::min(std::max(reserve, whole / 32), (whole - reserve) / 4);
+}
+
+// For the first `count` functions. A device that fails unexpectedly gets a larger reserve.
+void check_budgets(Compilation& c, size_t count) {
   const std::span schedules(c.schedules.data(), count);
   for (int device = 0; device < c.device_count(); ++device) {
     const DeviceSpec& spec = c.devices[device];
     try {
       if (spec.budget) check_budget(c.program, schedules, c.plans, device, *spec.budget);
     } catch (const Error& error) {
+      if (c.seems_to_fit) grow_reserve(c.reserves[device], spec.budget.value_or(0));
       const std::string plan = c.options.plan ? c.options.plan->path + ": " : "";
       throw error.at(fmt::format("{}device {}", plan, quote(spec.name)));
     }
@@ -198,7 +216,7 @@ constexpr Pass kPasses[] = {
     {{"outline", "Moves the tensor work between calls and reads into functions of its own."},
      change_program<outline>},
     {{"simplify", "Folds constants, merges equal ops and drops unused ones."},
-     change_functions<simplify>},
+     simplify_functions},
     {{"fuse", "Substitutes ops into their users."},
      change_functions<before_dispatches<fuse>>},
     {{"lay-out", "Orders the axes of intermediate values."},
@@ -330,13 +348,38 @@ void append_derivations(Compilation& c, std::span<const Derivation> derivations)
   std::ranges::move(inner.plans, std::back_inserter(c.plans));
 }
 
+// Placement only estimates memory, since packing and scratch come later. If `work` breaks a budget,
+// it is done again, with a placement that leaves more room there. The error is the first attempt's.
+void fit_into_budgets(Compilation& c, const std::function<void()>& work) {
+  constexpr int kMostAttempts = 16;
+  const bool may_move = c.options.placement.strategy == Placement::Strategy::kAuto &&
+                        c.device_count() > 1 && !(c.options.plan && c.options.plan->functions);
+  const auto has_budget = [](const DeviceSpec& device) { return device.budget.has_value(); };
+  if (!may_move || std::ranges::none_of(c.devices, has_budget)) return work();
+  const auto start = std::tuple(c.program, c.record, c.passes_run);
+  std::optional<Error> first;
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    const std::vector<double> reserves = c.reserves;
+    try {
+      return work();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kResourceExhausted) throw;
+      if (!first) first = error;
+      if (c.reserves == reserves) break;
+    }
+    std::tie(c.program, c.record, c.passes_run) = start;
+  }
+  throw Error(first.value());
+}
+
 // `before_emit` is told how many of the functions are the program's own.
 vm::ModuleImage finish(Compilation& c, const std::function<void(size_t)>& before_emit = {}) {
-  run_through(c, *std::rbegin(kPasses));
+  const Pass& placing = find_pass("place");
+  run_through(c, (&placing)[-1]);
   const size_t exported = c.program.functions.size();
   std::vector<Derivation> derivations;
   Kernels kernels;
-  run_stage(c, "generate-code", [&] {
+  const auto generate_code = [&] {
     derivations = plan_derivations(c.program, c.plans);
     append_derivations(c, derivations);
     kernels = generate_kernels(
@@ -347,6 +390,12 @@ vm::ModuleImage finish(Compilation& c, const std::function<void(size_t)>& before
       c.plans[index].scratch = scratch_of(kernels, index, c.schedules[index], c.devices);
     }
     check_budgets(c, exported);
+  };
+  fit_into_budgets(c, [&] {
+    for (const Pass& pass : std::span(&placing, std::end(kPasses))) {
+      run_pass(c, pass.info.name, pass.run);
+    }
+    run_stage(c, "generate-code", generate_code);
   });
   if (before_emit) before_emit(exported);
   vm::ModuleImage image;

@@ -42,6 +42,8 @@ struct Options {
   bool copy_before_write = false;
   // Unless empty, a file from plait-calibrate, to use instead of the built-in profiles.
   std::string profile_file;
+  // Optional. Lets the built-in profiles see what this machine's GPUs are.
+  SoftwareTest is_software;
   // These apply as a file is imported, and not to a program that already has been.
   std::vector<DimensionRange> dimensions;
   // Where compile_file writes the weights, instead of into the module.

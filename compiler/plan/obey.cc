@@ -83,8 +83,10 @@ class Pinner {
     if (std::ranges::any_of(names, [&](const std::string& name) { return matches(wider, name); })) {
       return fmt::format(" (a pattern must match a whole name, as {} does)", quote(wider));
     }
-    const std::string near = suggestion(pattern, names);
-    return near.empty() ? "; --write-plan lists the nodes" : near;
+    return fmt::format(
+        "{}; one that only passes on a value or a shape, as Identity and Shape do, "
+        "runs nowhere, and --write-plan lists the others",
+        suggestion(pattern, names));
   }
 
   std::span<const DeviceSpec> devices_;
@@ -142,6 +144,24 @@ void apply_pins(const Plan& plan, std::span<const DeviceSpec> devices, ir::Progr
   for (const Plan::Pin& pin : plan.pins) {
     within(fmt::format("{}: pins[{}]", plan.path, quote(pin.pattern)), [&] { pinner.apply(pin); });
   }
+}
+
+void require_pinned_work(const Plan& plan, const ir::Program& program) {
+  std::vector<Plan::Pin> idle = plan.pins;
+  for (const ir::Function& function : program.functions) {
+    for (const ir::Op& op : function.ops) {
+      if (idle.empty() || !op.runs_on_device()) continue;
+      for (const std::string& node : nodes_of(op)) {
+        const std::string name = valid_utf8(node);
+        std::erase_if(idle, [&](const Plan::Pin& pin) { return matches(pin.pattern, name); });
+      }
+    }
+  }
+  if (idle.empty()) return;
+  reject(
+      "{}: pins[{}]: what it matches was simplified away, being constant, unused or a repeat, "
+      "so it runs nowhere; remove the pin",
+      plan.path, quote(idle[0].pattern));
 }
 
 void apply_dispatches(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program) {

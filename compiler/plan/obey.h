@@ -15,6 +15,10 @@ bool matches(std::string_view pattern, std::string_view name);
 // the patterns match, as annotations would have.
 void apply_pins(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program);
 
+// For the same program once simplified, and not yet fused: throws if a pin has nothing left to
+// place.
+void require_pinned_work(const Plan& plan, const ir::Program& program);
+
 // Gives each dispatch the device that the plan lists for it. The plan must have `functions`.
 void apply_dispatches(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program);
 

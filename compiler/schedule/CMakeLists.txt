@@ -5,4 +5,4 @@ plait_library(plait_compiler_schedule
           cost_model.cc first_guesses.cc placement_search.cc profile.cc profile_file.cc
           chains.cc task_graph.cc
   PUBLIC plait_compiler_ir
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE plait_compiler_codegen nlohmann_json::nlohmann_json)

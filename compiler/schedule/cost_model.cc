@@ -2,21 +2,24 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/gpu/tiling.h"
+
 namespace plait::compiler {
 namespace {
 
 // Keeps sums of times finite, whatever the extents.
 constexpr double kMostDemand = 1e30;
+// In the units of Dispatch::work, where an instruction is 4 and a store is 16.
+constexpr double kWorkPerLoad = 16;
+// With fewer rows, a product takes as long as reading its matrix does.
+constexpr double kFewestRowsToReuse = 4;
 
 double count_of(const ir::Shape& shape, Sizes& sizes) {
   return bounded_bytes({ElementType::kBool, shape}, sizes);
 }
 
-bool multiplies_matrices(const ir::Op& op) {
-  if (!op.reduction || op.reduction->combiner != ir::Combiner::kSum) return false;
-  const ir::Expr& term = op.reduction->term;
-  return is_float(term.type()) && term.is(ir::ScalarOp::kMul) &&
-         term.operand(0) != term.operand(1) && ir::cost_of(term) == 1;
+double load_work(const ir::Expr& expr) {
+  return kWorkPerLoad * static_cast<double>(collect(expr, ir::ScalarOp::kLoad).size());
 }
 
 }  // namespace
@@ -27,31 +30,53 @@ double bounded_bytes(const ir::TensorType& type, Sizes& sizes) {
 
 Demand::Demand(const ir::Function& function, const ir::Dispatch& dispatch, Sizes& sizes) {
   double most_loads = 0;
+  std::vector<ir::ValueId> matrices;
+  other = dispatch.work < kMostDemand ? dispatch.work : kMostDemand;
   for (const ir::ValueId value : dispatch.ops) {
     const ir::Op& op = function.ops[value];
-    const double terms =
-        count_of(op.points(), sizes) * (op.reduction ? count_of(op.reduction->extents, sizes) : 1);
+    const double elements = count_of(op.points(), sizes);
+    const double terms = elements * (op.reduction ? count_of(op.reduction->extents, sizes) : 1);
     most_loads = std::max(most_loads, terms);
-    if (multiplies_matrices(op)) products += 2 * terms;
+    other += elements * load_work(op.body);
+    const std::optional<Contraction> contraction = match_contraction(function, op);
+    if (!contraction) {
+      if (op.reduction) other += terms * load_work(op.reduction->term);
+      continue;
+    }
+    products += 2 * terms;
+    if (is_tiled_on_gpu(*contraction)) {
+      const TiledWork work = tiled_work(*contraction);
+      (work.has_large_tiles ? large_tiles : small_tiles) += 2 * count_of(work.terms, sizes);
+    }
+    if (count_of(extents_of(contraction->rows), sizes) < kFewestRowsToReuse) {
+      matrices.push_back(contraction->column_source);
+    }
   }
-  products = std::min(products, kMostDemand);
-  other = dispatch.work < kMostDemand ? std::max(dispatch.work - products, 0.0) : kMostDemand;
+  other = std::max(other - products, 0.0);
   // A gather, a slice or an update touches only a part of its operand.
   const auto touched = [&](const ir::TensorType& type) {
     return std::min(count_of(type.shape, sizes), most_loads) *
            static_cast<double>(size_of(type.element));
   };
-  for (const ir::ValueId value : dispatch.reads) bytes += touched(function.ops[value].type);
+  for (const ir::ValueId value : dispatch.reads) {
+    (std::ranges::count(matrices, value) > 0 ? streamed : bytes) +=
+        touched(function.ops[value].type);
+  }
   for (const ir::ValueId value : dispatch.writes) {
     const ir::Op& op = function.ops[value];
     bytes += op.update ? touched(op.type) : sizes.bytes(op.type);
   }
-  bytes = std::min(kMostDemand, bytes);
+  for (double* part : {&products, &large_tiles, &small_tiles, &other, &streamed, &bytes}) {
+    *part = std::min(kMostDemand, *part);
+  }
 }
 
 double Demand::seconds_on(const DeviceProfile& device) const {
-  return device.launch + std::max(products / device.product_rate + other / device.other_rate,
-                                  bytes / device.bandwidth);
+  const double multiplying =
+      device.is_gpu ? large_tiles / device.product_rate + small_tiles / device.small_product_rate
+                    : products / device.product_rate;
+  return device.launch + std::max(multiplying + other / device.other_rate,
+                                  bytes / device.bandwidth + streamed / device.stream_rate);
 }
 
 double end_of_call(std::span<const double> ends, const Profile& profile) {

@@ -20,9 +20,13 @@ struct Demand {
   // A launch, and then computing or moving bytes, whichever takes longer.
   double seconds_on(const DeviceProfile& device) const;
 
-  double products = 0;  // See DeviceProfile's rates.
+  // See DeviceProfile's rates.
+  double products = 0;
+  double large_tiles = 0;  // These two are the products as a GPU does them, with their padding.
+  double small_tiles = 0;
   double other = 0;
-  double bytes = 0;
+  double streamed = 0;
+  double bytes = 0;  // Those that are not streamed.
 };
 
 struct Prediction {

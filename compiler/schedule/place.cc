@@ -149,6 +149,11 @@ Choice place_by_rule(const ir::Function& function, std::span<const ir::Dispatch>
   return {placer.devices(), std::vector(dispatches.size(), reason)};
 }
 
+std::vector<MemoryNeed> needs_as_placed(const ir::Function& function, const Profile& profile) {
+  const TaskGraph graph(function, ir::dispatches_of(function), profile);
+  return memory_needs(graph, all_on(graph, 0));
+}
+
 }  // namespace
 
 Placement Placement::parse(std::string_view text) {
@@ -208,9 +213,14 @@ std::vector<Reason> place(ir::Function& function, const Profile& profile,
   return choice.reasons;
 }
 
+bool is_within_budgets(const ir::Function& function, const Profile& profile, const Goal& goal) {
+  if (std::ranges::all_of(goal.budgets, [](double it) { return std::isinf(it); })) return true;
+  return std::ranges::equal(needs_as_placed(function, profile), goal.budgets, std::less_equal(),
+                            &MemoryNeed::least);
+}
+
 void deduct_constants(const ir::Function& function, const Profile& profile, Goal& goal) {
-  const TaskGraph graph(function, ir::dispatches_of(function), profile);
-  const std::vector<MemoryNeed> needs = memory_needs(graph, all_on(graph, 0));
+  const std::vector<MemoryNeed> needs = needs_as_placed(function, profile);
   for (size_t device = 0; device < goal.budgets.size(); ++device) {
     goal.budgets[device] -= needs[device].constants;
   }

@@ -60,6 +60,9 @@ std::vector<Reason> place(ir::Function& function, int device_count, const Placem
 std::vector<Reason> place(ir::Function& function, const Profile& profile,
                           const Placement& placement, const Goal& goal);
 
+// By the estimate that placement goes by, for a function that is placed but not yet packed.
+bool is_within_budgets(const ir::Function& function, const Profile& profile, const Goal& goal);
+
 // Takes what a placed function keeps on each device out of the budgets, for the next function.
 void deduct_constants(const ir::Function& function, const Profile& profile, Goal& goal);
 

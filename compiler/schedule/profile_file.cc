@@ -60,6 +60,9 @@ class ProfileField {
 
   double seconds() const { return number("a time in seconds", 0, kMostSeconds); }
   double rate() const { return number("a rate per second", 1, kMostRate); }
+  double rate_or(const std::string& key, double otherwise) const {
+    return value_.contains(key) ? (*this)[key].rate() : otherwise;
+  }
 
   LinkProfile link() const {
     allow_only({"latency", "bandwidth"});
@@ -93,8 +96,8 @@ class ProfileField {
 };
 
 DeviceProfile read_device(const ProfileField& field, size_t device_count) {
-  field.allow_only(
-      {"spec", "product_rate", "other_rate", "bandwidth", "launch", "submit", "host", "links"});
+  field.allow_only({"spec", "product_rate", "small_product_rate", "other_rate", "stream_rate",
+                    "bandwidth", "launch", "submit", "host", "links"});
   DeviceProfile device = {.spec = field["spec"].spec(),
                           .product_rate = field["product_rate"].rate(),
                           .other_rate = field["other_rate"].rate(),
@@ -102,6 +105,9 @@ DeviceProfile read_device(const ProfileField& field, size_t device_count) {
                           .launch = field["launch"].seconds(),
                           .submit = field["submit"].seconds(),
                           .host = field["host"].link()};
+  device.is_gpu = DeviceSpec::parse(device.spec).kinds.front() != "cpu";
+  device.small_product_rate = field.rate_or("small_product_rate", device.product_rate);
+  device.stream_rate = field.rate_or("stream_rate", device.bandwidth);
   for (const ProfileField& link : field["links"].elements()) device.links.push_back(link.link());
   if (device.links.size() != device_count) {
     field["links"].complain(fmt::format("expected one for each of the {} devices, got {}",
@@ -134,10 +140,14 @@ std::string to_json(const Profile& profile) {
   for (const DeviceProfile& device : profile) {
     std::vector<std::string> links;
     std::ranges::transform(device.links, std::back_inserter(links), link_as_json);
-    devices.push_back(fmt::format(R"(    {{
+    const std::string small_tiles =
+        fmt::format("\n      \"small_product_rate\": {:.3g},", device.small_product_rate);
+    devices.push_back(fmt::format(
+        R"(    {{
       "spec": "{}",
-      "product_rate": {:.3g},
+      "product_rate": {:.3g},{}
       "other_rate": {:.3g},
+      "stream_rate": {:.3g},
       "bandwidth": {:.3g},
       "launch": {:.3g},
       "submit": {:.3g},
@@ -146,9 +156,9 @@ std::string to_json(const Profile& profile) {
         {}
       ]
     }})",
-                                  hardware_of(DeviceSpec::parse(device.spec)), device.product_rate,
-                                  device.other_rate, device.bandwidth, device.launch, device.submit,
-                                  link_as_json(device.host), fmt::join(links, ",\n        ")));
+        hardware_of(DeviceSpec::parse(device.spec)), device.product_rate,
+        device.is_gpu ? small_tiles : "", device.other_rate, device.stream_rate, device.bandwidth,
+        device.launch, device.submit, link_as_json(device.host), fmt::join(links, ",\n        ")));
   }
   return fmt::format(
       "{{\n  \"format\": \"{}\",\n  \"version\": {},\n  \"devices\": [\n{}\n  ]\n}}\n",

@@ -68,6 +68,44 @@ def test_budgets_steer_placement(compile_model, run_module, tower, goal, budgets
     np.testing.assert_allclose(result, np.linalg.multi_dot([X, *WEIGHTS]), atol=1e-3)
 
 
+def test_a_budget_that_packing_breaks_gets_another_placement(compile_model, tmp_path):
+    # Each weight is padded from 4 columns to a whole vector, which placement cannot foresee.
+    text = "function main { %x = input f32[8, 4096]\n"
+    for i in range(8):
+        text += f"""%w{i} = parameter f32[4096, 4]
+            %y{i} = compute f32[8, 4] (i, j) sum(k < 4096) %x[i, k] * %w{i}[k, j]\n"""
+    source, plan = tmp_path / "narrow.pir", tmp_path / "plan.json"
+    source.write_text(text + f"return {', '.join(f'%y{i}' for i in range(8))} }}")
+    devices = "--device=cpu,arch=x86-64-v4,budget=1MiB", "--device=cpu,arch=x86-64-v4,slow=1000"
+    compile_model(source, *devices, f"--write-plan={plan}")
+    (function,) = json.loads(plan.read_text())["functions"]
+    assert {dispatch["device"] for dispatch in function["dispatches"]} == {"device0", "device1"}
+
+
+def test_a_software_gpu_is_not_taken_for_a_card(run_tool, tmp_path):
+    if not re.search(r"vulkan:0.*software", run_tool("plait-run-module", "--list_devices").stdout):
+        pytest.skip("the first Vulkan device is not a software one")
+    source = tmp_path / "square.pir"
+    source.write_text("""function main { %x = input f32[4096, 4096]
+        %y = compute f32[4096, 4096] (i, j) sum(k < 4096) %x[i, k] * %x[k, j] return %y }""")
+    for cpu, device in (("cpu,threads=1", "on 0"), ("cpu,threads=1,arch=x86-64-v3", "on 1")):
+        flags = "--pass=place", f"--device={cpu}", "--device=vulkan"
+        result = run_tool("plait-opt", source, *flags)
+        assert device in result.stdout
+        assert ("is software" in result.stderr) == (device == "on 0")
+
+
+def test_measured_peaks_are_those_of_the_plan(compile_model, run_tool, tower, tmp_path):
+    flags = ["--device=cpu,threads=1,memory=private,budget=1300KiB"] * 3
+    module = compile_model(tower, *flags, f"--write-plan={tmp_path}/plan.json")
+    once = "--benchmark_min_time=1x", "--benchmark_format=json"
+    printed = run_tool("plait-benchmark-module", f"--module={module}", *once).stdout
+    (report,) = json.loads(printed)["benchmarks"]
+    planned = json.loads((tmp_path / "plan.json").read_text())["functions"][0]["peak_bytes"]
+    for device, peak in planned.items():
+        assert peak["constants"] < report[f"peak_on_{device}"] <= peak["total"]
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_budgets_that_cannot_be_met_say_what_is_needed(error_of, tower, tmp_path, count):
     flags = ["--device=cpu,memory=private,budget=1300KiB"] * count

@@ -188,3 +188,21 @@ def test_a_drawing_shows_devices_and_crossings_and_keeps_names_as_text(compile_m
     assert {names[0], "<b>&lt;\\\\N", "größer\\x0a層", "a: 128 B", "c: 128 B"} <= texts
     fills = [box.get("fill") for box in svg.findall(".//{*}g[@class='node']/{*}path")]
     assert fills[0] == fills[2] != fills[1]
+
+
+def test_a_pin_with_nothing_left_to_place_is_refused(run_tool, placement, tmp_path):
+    source = tmp_path / "model.pir"
+    source.write_text("""function main { %x = input f32[4] %c = constant f32[4] [1, 2, 3, 4]
+        %folded = compute f32[4] (i) %c[i] * 2.0
+        %unused = compute f32[4] (i) %x[i] * 2.0
+        %fused = compute f32[4] (i) %x[i] + %folded[i]
+        %y = compute f32[4] (i) -%fused[i] return %y }""")
+
+    def said(*nodes, status):
+        flag = placement({"version": 1, "pins": dict.fromkeys(nodes, "far")})
+        flags = "-o", tmp_path / "out.plait", *DEVICES, flag
+        return run_tool("plait-compile", source, *flags, status=status).stderr
+
+    assert not said("fused", "y", status=0)
+    for node in ("folded", "unused"):
+        assert f'pins["{node}"]: what it matches was simplified away' in said(node, status=2)

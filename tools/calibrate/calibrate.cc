@@ -15,6 +15,9 @@ using enum Probe::Work;
 constexpr int kLaunchSteps = 32;
 constexpr int kWorkSteps = 2;
 constexpr int kRoundTrips = 4;
+// A GPU runs the product probe on small tiles up to the first, and on large ones from the second.
+constexpr int64_t kRowsOfSmallTiles = 256;
+constexpr int64_t kRowsOfLargeTiles = 512;
 // Probes grow until they take so long, which spares slow devices the large ones. A short one is
 // seldom interrupted, but one that moves bytes must outgrow the caches.
 constexpr double kSecondsOfCompute = 0.001;
@@ -39,7 +42,7 @@ std::vector<Probe> probes_for(int device_count) {
   for (int device = 0; device < device_count; ++device) {
     probes.push_back(chain_on(device, kAdd, 0));
     probes.push_back(chain_on(device, kAdd, kLaunchSteps));
-    for (const Probe::Work work : {kAdd, kSoftmax, kProduct}) {
+    for (const Probe::Work work : {kAdd, kNorm, kProduct}) {
       probes.push_back(chain_on(device, work, kWorkSteps));
     }
     for (int other = 0; other < device_count; ++other) {
@@ -70,9 +73,7 @@ class Calibrator {
     return spec.kinds == std::vector<std::string>{"cpu"} && !spec.private_memory.value_or(false);
   }
 
-  int64_t rows_for(const Probe& probe) {
-    // With fewer rows than a GPU's tile has, most of a product would be padding.
-    int64_t rows = probe.work == kProduct ? 64 : 4;
+  int64_t rows_for(const Probe& probe, int64_t rows = 4) {
     const bool is_traffic = probe.work == kAdd;
     const double enough = is_traffic ? kSecondsOfTraffic : kSecondsOfCompute;
     while (rows < Probe::kMostRows && runner_.seconds(probe, rows) < enough)
@@ -85,16 +86,47 @@ class Calibrator {
     return std::max(longer - shorter, longer / 100);
   }
 
-  // Rows per second, in one step of `work`.
-  double row_rate(int device, Probe::Work work, double launch) {
-    const Probe probe = chain_on(device, work, kWorkSteps);
-    const int64_t rows = rows_for(probe);
-    const double overhead = runner_.seconds(chain_on(device, kAdd, 0), rows) + kWorkSteps * launch;
-    return static_cast<double>(kWorkSteps * rows) / excess(runner_.seconds(probe, rows), overhead);
+  // One step of a probe.
+  struct Sample {
+    compiler::Demand demand;
+    double seconds;
+  };
+
+  Sample sample(ProbeRunner& runner, const Probe& probe, int64_t rows, double launch) {
+    const auto steps = static_cast<double>(probe.devices.size());
+    const double overhead = runner_.seconds(chain_on(probe.reader, kAdd, 0), rows) + steps * launch;
+    return {demand_of(probe.work, rows), excess(runner.seconds(probe, rows), overhead) / steps};
+  }
+
+  void measure_rates(int device, DeviceProfile& profile) {
+    const auto grown = [&](Probe::Work work, int64_t fewest_rows) {
+      const Probe probe = chain_on(device, work, kWorkSteps);
+      return sample(runner_, probe, rows_for(probe, fewest_rows), profile.launch);
+    };
+    const auto product_rate = [&](const Sample& it) {
+      return it.demand.products / excess(it.seconds, it.demand.other / profile.other_rate);
+    };
+    const Sample add = grown(kAdd, 4);
+    profile.bandwidth = add.demand.bytes / add.seconds;
+    const Sample norm = grown(kNorm, 4);
+    profile.other_rate = norm.demand.other / norm.seconds;
+
+    // Its weights are large, so they are loaded for only one device at a time.
+    const Probe vector = chain_on(device, kStream, 1);
+    ProbeRunner streamer(devices_, {&vector, 1});
+    const Sample stream = sample(streamer, vector, 1, profile.launch);
+    profile.stream_rate = stream.demand.streamed / stream.seconds;
+
+    profile.product_rate = product_rate(grown(kProduct, profile.is_gpu ? kRowsOfLargeTiles : 64));
+    if (!profile.is_gpu) return;
+    const Probe product = chain_on(device, kProduct, kWorkSteps);
+    profile.small_product_rate =
+        product_rate(sample(runner_, product, kRowsOfSmallTiles, profile.launch));
   }
 
   DeviceProfile measure_device(int device) {
     DeviceProfile profile = {.spec = devices_[device].to_string(),
+                             .is_gpu = devices_[device].kinds.front() != "cpu",
                              .links = std::vector<compiler::LinkProfile>(devices_.size())};
     const Probe empty = chain_on(device, kAdd, 0);
     const double call = runner_.seconds(empty, 1);
@@ -108,13 +140,7 @@ class Calibrator {
       profile.host = {profile.submit, static_cast<double>(rows * Probe::kRowBytes) /
                                           excess(runner_.seconds(empty, rows), call)};
     }
-
-    profile.bandwidth = demand_per_row(kAdd).bytes * row_rate(device, kAdd, profile.launch);
-    profile.other_rate =
-        demand_per_row(kSoftmax).other * row_rate(device, kSoftmax, profile.launch);
-    const compiler::Demand product = demand_per_row(kProduct);
-    profile.product_rate = product.products / excess(1 / row_rate(device, kProduct, profile.launch),
-                                                     product.other / profile.other_rate);
+    measure_rates(device, profile);
     return profile;
   }
 

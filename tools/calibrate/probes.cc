@@ -12,26 +12,31 @@ namespace plait::tools {
 namespace {
 
 constexpr int64_t kColumns = Probe::kRowBytes / sizeof(float);
+constexpr int64_t kStreamedColumns = 32768;
 constexpr int kTypicalRows = 128;
 
 // Each sums to 1 in a column, so values stay as they are.
-ir::Data probe_weights() {
-  std::vector<float> weights(kColumns * kColumns);
+ir::Data probe_weights(int64_t columns) {
+  std::vector<float> weights(kColumns * columns);
   for (size_t index = 0; index < weights.size(); ++index) {
-    weights[index] = (index / kColumns % 2 == 0 ? 0.5F : 1.5F) / kColumns;
+    weights[index] = (index / columns % 2 == 0 ? 0.5F : 1.5F) / kColumns;
   }
   const auto bytes = std::as_bytes(std::span(weights));
   return ir::Data({bytes.begin(), bytes.end()});
 }
 
-// Reads %v{0} and defines %v{1}, on device {2}. There are {3} columns.
+// Reads %v{0} and defines %v{1}, on device {2}. The input has {3} columns, and %w has {4}.
 std::string_view statements_of(Probe::Work work) {
   switch (work) {
     case Probe::Work::kAdd: return "%v{1} = compute f32[m, {3}] (i, j) %v{0}[i, j] + 1.0 on {2}\n";
-    case Probe::Work::kSoftmax:
-      return "%e{1} = compute f32[m, {3}] (i, j) exp(%v{0}[i, j]) on {2}\n"
-             "%s{1} = compute f32[m] (i) sum(k < {3}) %e{1}[i, k] on {2}\n"
-             "%v{1} = compute f32[m, {3}] (i, j) %e{1}[i, j] / %s{1}[i] on {2}\n";
+    case Probe::Work::kNorm:
+      return "%m{1} = compute f32[m] (i) sum(k < {3}) %v{0}[i, k] then acc / {3}.0 on {2}\n"
+             "%s{1} = compute f32[m] (i) sum(k < {3}) (%v{0}[i, k] - %m{1}[i]) * "
+             "(%v{0}[i, k] - %m{1}[i]) then 1.0 / sqrt(acc / {3}.0 + 1e-5) on {2}\n"
+             "%v{1} = compute f32[m, {3}] (i, j) "
+             "(%v{0}[i, j] - %m{1}[i]) * %s{1}[i] * %w[0, j] + %w[1, j] on {2}\n";
+    case Probe::Work::kStream:
+      return "%v{1} = compute f32[1, {4}] (i, j) sum(k < {3}) %v{0}[0, k] * %w[k, j] on {2}\n";
     case Probe::Work::kProduct:
       return "%v{1} = compute f32[m, {3}] (i, j) sum(k < {3}) %v{0}[i, k] * %w[k, j] on {2}\n";
   }
@@ -39,15 +44,16 @@ std::string_view statements_of(Probe::Work work) {
 }
 
 // Pins count modulo the devices, and steps whose pins differ are not fused.
-ir::Function function_of(const Probe& probe, int device_count) {
+ir::Function function_of(const Probe& probe, int device_count, int64_t rows = kTypicalRows) {
+  const int64_t width = probe.work == Probe::Work::kStream ? kStreamedColumns : kColumns;
   std::string text = fmt::format(
       "function probe {{ symbol m in 1..{0} typical {1}\n"
-      "%v0 = input f32[m, {2}]\n%w = input f32[{2}, {2}]\n",
-      Probe::kMostRows, kTypicalRows, kColumns);
+      "%v0 = input f32[m, {2}]\n%w = input f32[{2}, {3}]\n",
+      Probe::kMostRows, rows, kColumns, width);
   int step = 0;
   for (const int device : probe.devices) {
     text += fmt::format(fmt::runtime(statements_of(probe.work)), step, step + 1,
-                        device + step * device_count, kColumns);
+                        device + step * device_count, kColumns, width);
     ++step;
   }
   text += fmt::format("%y = compute f32[] () %v{}[0, 0] + 1.0 on {}\nreturn %y }}", step,
@@ -55,22 +61,20 @@ ir::Function function_of(const Probe& probe, int device_count) {
   ir::Function function = std::move(ir::parse_program(text, "probe").functions[0]);
   ir::Op& weights = function.ops[function.inputs()[1]];
   weights.kind = ir::OpKind::kConstant;
-  weights.data = probe_weights();
+  weights.data = probe_weights(width);
   function.tidy();
   return function;
 }
 
 }  // namespace
 
-compiler::Demand demand_per_row(Probe::Work work) {
-  ir::Function function = function_of({work, {0}}, 1);
+compiler::Demand demand_of(Probe::Work work, int64_t rows) {
+  ir::Function function = function_of({work, {0}}, 1, rows);
   for (ir::Op& op : function.ops) {
     if (op.device == 0) op.dispatch = 0;
   }
   compiler::Sizes sizes = compiler::Sizes::typical();
-  compiler::Demand demand(function, ir::dispatches_of(function)[0], sizes);
-  for (double* part : {&demand.products, &demand.other, &demand.bytes}) *part /= kTypicalRows;
-  return demand;
+  return {function, ir::dispatches_of(function)[0], sizes};
 }
 
 ProbeRunner::ProbeRunner(std::span<const DeviceSpec> devices, std::span<const Probe> probes)
@@ -127,9 +131,8 @@ double ProbeRunner::seconds(const Probe& probe, int64_t rows) {
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     if (times.size() > 1) total += times.back();
   }
-  // The first quartile: the cold call, and other work on the machine, only ever add time.
-  std::ranges::sort(times);
-  return times[times.size() / 4];
+  std::sort(times.begin() + 1, times.end());  // The first call is cold.
+  return times[times.size() / 2];
 }
 
 }  // namespace plait::tools

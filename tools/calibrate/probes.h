@@ -18,7 +18,8 @@ struct Probe {
   static constexpr int64_t kRowBytes = 2048;
   static constexpr int64_t kMostRows = 16384;
 
-  enum class Work : uint8_t { kAdd, kSoftmax, kProduct };
+  // kStream multiplies the first row by a matrix that outgrows the caches, and is a last step.
+  enum class Work : uint8_t { kAdd, kNorm, kProduct, kStream };
 
   Work work = Work::kAdd;
   std::vector<int> devices;  // One for each step that does that work on all the rows.
@@ -27,8 +28,8 @@ struct Probe {
   auto operator<=>(const Probe&) const = default;
 };
 
-// What one step asks of a device for each row.
-compiler::Demand demand_per_row(Probe::Work work);
+// What one step asks of a device at so many rows.
+compiler::Demand demand_of(Probe::Work work, int64_t rows);
 
 class ProbeRunner {
  public:

@@ -6,6 +6,7 @@
 
 #include "compiler/pipeline/compile.h"
 #include "tools/compile/progress_line.h"
+#include "tools/compile/software_devices.h"
 
 namespace plait::tools {
 namespace {
@@ -59,6 +60,7 @@ void CompilerFlags::declare(CommandLine& command_line) {
 void CompilerFlags::run(const std::function<void(const compiler::Options&)>& work) const {
   std::string times;
   double total = 0;
+  std::string notes;
   const auto add_time = [&](std::string_view name, double seconds) {
     times += fmt::format("{:9.3f} s  {}\n", seconds, name);
   };
@@ -71,8 +73,20 @@ void CompilerFlags::run(const std::function<void(const compiler::Options&)>& wor
       add_time(pass, time.count());
       total += time.count();
     };
+    options.is_software = [&](const DeviceSpec& device) {
+      const std::optional<std::string> found = software_device_for(device);
+      if (found && !options.plan &&
+          options.placement.strategy == compiler::Placement::Strategy::kAuto) {
+        notes += fmt::format(
+            "Placed for this machine, where {} is software. For a real card, pass its --profile, "
+            "or give the CPU a fixed arch.\n",
+            *found);
+      }
+      return found.has_value();
+    };
     work(options);
   }
+  std::fputs(notes.c_str(), stderr);
   add_time("total", total);
   if (time_passes_) std::fputs(times.c_str(), stderr);
 }

@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
+#include "compiler/codegen/gpu/tiling.h"
 
 namespace plait::compiler {
 namespace {
@@ -17,10 +18,7 @@ constexpr int64_t kFewestTermsForTeam = 16;
 
 std::optional<Contraction> tiled_contraction(const ir::Function& function, ValueId value) {
   std::optional<Contraction> contraction = match_contraction(function, function.ops[value]);
-  if (contraction &&
-      ir::element_count(extents_of(contraction->rows)).interval().max < kFewestTileRows)
-    return std::nullopt;
-  return contraction;
+  return contraction && is_tiled_on_gpu(*contraction) ? contraction : std::nullopt;
 }
 
 // Whether the threads of a subgroup had better lie along what is reduced than along the results.
@@ -64,6 +62,10 @@ size_t count_row_ops(const ir::Function& function, std::span<const ValueId> ops)
 }
 
 }  // namespace
+
+bool is_tiled_on_gpu(const Contraction& contraction) {
+  return ir::element_count(extents_of(contraction.rows)).interval().max >= kFewestTileRows;
+}
 
 std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function,
                                          const ir::Dispatch& dispatch) {

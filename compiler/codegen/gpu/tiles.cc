@@ -5,6 +5,7 @@
 
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
+#include "compiler/codegen/gpu/tiling.h"
 
 namespace plait::compiler {
 namespace {
@@ -48,6 +49,24 @@ ir::Shape tile_grid(const Contraction& contraction, const TileShape& shape) {
   grid.push_back(ceil_div(count_rows(contraction), shape.rows));
   grid.push_back(ceil_div(extent_of(contraction.column), shape.columns));
   return grid;
+}
+
+// Where the shape is fixed, pieces can make up for too few large tiles.
+bool may_split_large_tiles(const Contraction& contraction) {
+  return ir::element_count(tile_grid(contraction, kLargeTile)).as_integer() &&
+         count_slices(contraction).as_integer() >= 2 * kFewestSlicesInPiece;
+}
+
+Expr takes_large_tiles(const Contraction& contraction) {
+  // Only 4-byte elements leave room for large tiles in registers and in shared memory.
+  Expr fills = ir::boolean(size_of(contraction.row_load.type()) == 4) &
+               less_equal(kLargeTile.rows * 3 / 4, count_rows(contraction)) &
+               less_equal(kLargeTile.columns * 3 / 4, extent_of(contraction.column));
+  if (may_split_large_tiles(contraction)) return fills;
+  // A depth that must be split is left to small tiles.
+  return fills &
+         less_equal(kFewestLargeTiles, ir::element_count(tile_grid(contraction, kLargeTile))) &
+         less_equal(count_slices(contraction), kMostSlicesInPiece);
 }
 
 class TileLowering {
@@ -317,6 +336,15 @@ class TileLowering {
 
 }  // namespace
 
+TiledWork tiled_work(const Contraction& contraction) {
+  const bool is_large = ir::typical_value(select(takes_large_tiles(contraction), 1, 0)) != 0;
+  const TileShape shape = is_large ? kLargeTile : kSmallTile;
+  ir::Shape extents = tile_grid(contraction, shape);
+  extents.insert(extents.end(),
+                 {shape.rows, shape.columns, count_slices(contraction), kSliceDepth});
+  return {is_large, std::move(extents)};
+}
+
 void lower_tiles(DispatchMemory& memory, ir::ValueId value, const Contraction& contraction,
                  LoweredKernels& kernels) {
   const Expr slices = count_slices(contraction);
@@ -335,17 +363,8 @@ void lower_tiles(DispatchMemory& memory, ir::ValueId value, const Contraction& c
     }
   };
 
-  // Only 4-byte elements leave room for large tiles in registers and in shared memory.
-  Expr is_large = ir::boolean(size_of(contraction.row_load.type()) == 4) &
-                  less_equal(kLargeTile.rows * 3 / 4, count_rows(contraction)) &
-                  less_equal(kLargeTile.columns * 3 / 4, extent_of(contraction.column));
-  // Where the shape is fixed, pieces can make up for too few tiles.
-  const Expr tiles = ir::element_count(tile_grid(contraction, kLargeTile));
-  const bool may_split = tiles.as_integer() && slices.as_integer() >= 2 * kFewestSlicesInPiece;
-  if (!may_split) is_large = is_large & less_equal(kFewestLargeTiles, tiles);
-  // Otherwise a depth that must be split is left to small tiles.
-  if (!may_split) is_large = is_large & less_equal(slices, kMostSlicesInPiece);
-  add_variants(kLargeTile, is_large, may_split);
+  const Expr is_large = takes_large_tiles(contraction);
+  add_variants(kLargeTile, is_large, may_split_large_tiles(contraction));
   add_variants(kSmallTile, ~is_large, /*may_split=*/true);
 }
 

@@ -79,6 +79,37 @@ TEST(BuiltInProfile, CpuDevicesShareTheCoresThatNoneNames) {
   EXPECT_DOUBLE_EQ(cores_of_first({"cpu,cores=0-3", "cpu,cores=2-3"}), 3);
 }
 
+TEST(BuiltInProfile, SeesSoftwareDevicesOnlyForAModuleThatIsTiedToThisMachine) {
+  const auto second_of = [](const char* first, const char* second) {
+    const DeviceSpec devices[] = {DeviceSpec::parse(first), DeviceSpec::parse(second)};
+    return built_in_profile(devices, [](const DeviceSpec&) { return true; })[1];
+  };
+  const double card = guessed({"vulkan"})[0].product_rate;
+  EXPECT_LT(second_of("cpu", "vulkan").product_rate, card);
+  EXPECT_FALSE(second_of("cpu", "vulkan+cpu").is_gpu);
+  EXPECT_EQ(second_of("cpu,arch=x86-64-v3", "vulkan").product_rate, card);
+  EXPECT_EQ(second_of("cuda", "vulkan").product_rate, card);
+}
+
+TEST(CostModel, AProductIsPaddedToTilesOrStreamedAsItsRowsDecide) {
+  const auto demand_at = [](int rows) {
+    const ir::Function function = function_of(fmt::format(R"(
+      %x = input f32[{0}, 512]
+      %w = parameter f32[512, 512]
+      %y = compute f32[{0}, 512] (i, j) sum(k < 512) %x[i, k] * %w[k, j]
+      return %y)",
+                                                          rows));
+    Sizes sizes = Sizes::typical();
+    const Demand it(function, ir::dispatches_of(function)[0], sizes);
+    constexpr double kRow = 2 * 512 * 512;
+    return std::vector{it.products / kRow, it.large_tiles / kRow, it.small_tiles / kRow,
+                       it.streamed};
+  };
+  EXPECT_EQ(demand_at(197), (std::vector<double>{197, 256, 0, 0}));
+  EXPECT_EQ(demand_at(49), (std::vector<double>{49, 0, 64, 0}));
+  EXPECT_EQ(demand_at(1), (std::vector<double>{1, 0, 0, 1 << 20}));
+}
+
 TEST(CostModel, AddsUpLaunchesComputeAndCopies) {
   DeviceProfile device = {.product_rate = 2000, .other_rate = 1e30, .bandwidth = 1e30};
   device.launch = 10;
@@ -175,13 +206,13 @@ Profile random_profile(std::mt19937_64& random, int device_count) {
   const auto link = [&] { return LinkProfile{between(1e-6, 5e-5), between(1e9, 3e10)}; };
   Profile profile(device_count);
   for (DeviceProfile& device : profile) {
-    device = {"cpu",
-              between(2e10, 2e11),
-              between(5e10, 5e11),
-              between(1e10, 1e11),
-              between(1e-7, 1e-5),
-              between(1e-6, 3e-5),
-              link()};
+    device = {.product_rate = between(2e10, 2e11),
+              .other_rate = between(5e10, 5e11),
+              .bandwidth = between(1e10, 1e11),
+              .launch = between(1e-7, 1e-5),
+              .submit = between(1e-6, 3e-5),
+              .host = link()};
+    device.stream_rate = device.bandwidth;
     for (int from = 0; from < device_count; ++from) device.links.push_back(link());
   }
   return profile;
