@@ -4,20 +4,17 @@ Contenders take turns, each in a fresh process, so none meets another's spinning
 the median of the rounds' means. Peak memory is VmHWM, which for a peer includes Python and NumPy.
 """
 
-import argparse
 import statistics
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks import models, reference, tools
+from benchmarks import models, reference, suite, tools
 from benchmarks.contenders import Contender, InstalledPeer, Plait
-from benchmarks.peer import CORES, PEERS, Round
+from benchmarks.peer import PEERS, Round
 
 EXAMPLES = """Other flags go to plait-compile. Exit status 1 means that Plait ran a model wrongly.
 
@@ -64,8 +61,7 @@ def race(
     inputs = reference.make_inputs(model, models.EXTENTS.get(name, {}))
     expected = reference.expected_outputs(model, inputs)
     scores = {contender.name: Score() for contender in contenders}
-    with tempfile.TemporaryDirectory(dir=models.cache_folder(), prefix="bench-") as scratch:
-        folder = Path(scratch)
+    with suite.scratch_folder() as folder:
         (folder / "model.onnx").symlink_to(model.resolve())
         np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
         for contender in contenders:
@@ -99,42 +95,17 @@ def format_row(model: str, runtime: str, score: Score, plait: Score) -> str:
     )
 
 
-def some_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        names = list(dict.fromkeys(filter(None, text.split(","))))
-        if unknown := [name for name in names if name not in choices]:
-            raise argparse.ArgumentTypeError(f"{unknown[0]} is not one of {', '.join(choices)}")
-        return names
-
-    return parse
-
-
-def processor_name() -> str:
-    _, found, rest = Path("/proc/cpuinfo").read_text().partition("model name")
-    return rest.splitlines()[0].lstrip("\t :") if found else "an unnamed processor"
-
-
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="scripts/bench",
-        description=__doc__,
-        epilog=EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    for flag, names in (("--models", list(models.NAMES)), ("--peers", list(PEERS))):
-        text = f"default: {','.join(names)}"
-        parser.add_argument(flag, type=some_of(names), default=names, metavar="A,B", help=text)
-    parser.add_argument("--rounds", type=int, default=5, metavar="N", help="default: 5")
-    parser.add_argument("--seconds", type=float, default=1, help="of each round; default: 1")
+    parser = suite.make_parser("models", __doc__, rounds=5, seconds=1)
+    parser.epilog = EXAMPLES
+    suite.add_names(parser, "--models", models.NAMES)
+    suite.add_names(parser, "--peers", list(PEERS))
     options, compile_flags = parser.parse_known_args()
-    if options.rounds < 1 or not options.seconds > 0:
-        parser.error("--rounds and --seconds must be above zero")
 
     contenders: list[Contender] = [Plait(compile_flags), *map(InstalledPeer, options.peers)]
     for name in options.models:
         models.fetch(name)
-    print(f"{CORES} cores of {processor_name()}; {options.rounds} rounds of {options.seconds} s")
+    suite.print_conditions(options)
     print(HEADER, flush=True)
     wrong = False
     for name in options.models:

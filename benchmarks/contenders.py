@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Protocol
 
-from benchmarks import tools
+from benchmarks import suite, tools
 from benchmarks.models import python_with
 from benchmarks.peer import PEERS, WARM_UP_SECONDS, Round
 
@@ -37,16 +37,13 @@ class Plait:
         return time.perf_counter() - start
 
     def run(self, model_name: str, folder: Path, seconds: float) -> Round:
-        command: list[tools.Word] = [
-            tools.tool_path("plait-benchmark-module"),
-            f"--module={folder}/model.plait",
+        report = suite.time_module(
+            folder / "model.plait",
             f"--input=@{folder}/inputs.npz",
             f"--output=*{folder}/{self.name}.npy",
             f"--benchmark_min_warmup_time={WARM_UP_SECONDS}",
             f"--benchmark_min_time={seconds}",
-            "--benchmark_format=json",
-        ]
-        (report,) = json.loads(tools.run_command(command))["benchmarks"]
+        )
         return Round(report["real_time"], int(report["peak_memory"]))
 
 

@@ -24,8 +24,7 @@ Call = Callable[[], list[Any]]
 WARM_UP_SECONDS = 0.3
 CORES = len(os.sched_getaffinity(0))
 
-IREE_FLAGS = [
-    "--iree-hal-target-device=local",
+IREE_CPU_FLAGS = [
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
     "--iree-opt-level=O3",
@@ -121,7 +120,8 @@ class Iree(Peer):
         run_command(
             [programs / "iree-import-onnx", fixed, f"--opset-version={opset}", "-o", imported]
         )
-        flags = IREE_FLAGS + IREE_MODEL_FLAGS.get(self.model_name, [])
+        flags = ["--iree-hal-target-device=local", *IREE_CPU_FLAGS]
+        flags += IREE_MODEL_FLAGS.get(self.model_name, [])
         run_command([programs / "iree-compile", imported, *flags, "-o", module])
 
     def load(self) -> Call:

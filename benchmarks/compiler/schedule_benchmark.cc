@@ -1,5 +1,6 @@
-// plait-benchmark-schedule: times partitioning, memory planning and their verification on graphs
-// of 10,000 and 100,000 dispatches that are scattered over eight devices.
+// plait-benchmark-schedule: times graphs of 10,000 and 100,000 dispatches on eight devices.
+// `place` places them automatically, and partitions them. `schedule` scatters them, which is the
+// hardest case for partitioning, memory planning and their verification.
 #include <benchmark/benchmark.h>
 
 #include <chrono>
@@ -8,6 +9,7 @@
 
 #include "compiler/schedule/memory_plan.h"
 #include "compiler/schedule/partition.h"
+#include "compiler/schedule/place.h"
 #include "compiler/schedule/verify_schedule.h"
 
 namespace plait::compiler {
@@ -51,14 +53,43 @@ ir::Function random_graph(int64_t dispatches, Shapes kind, Reach reach) {
   return function;
 }
 
+class Laps {
+ public:
+  explicit Laps(benchmark::State& state) : state_(state) {}
+
+  // Reports the seconds since the last lap.
+  void operator()(const char* name) {
+    const auto start = std::exchange(start_, std::chrono::steady_clock::now());
+    state_.counters[name] = std::chrono::duration<double>(start_ - start).count();
+  }
+
+ private:
+  benchmark::State& state_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+void place(benchmark::State& state, Objective objective, Reach reach) {
+  ir::Function function = random_graph(state.range(0), Shapes::kDynamic, reach);
+  for (ir::Op& op : function.ops) op.device.reset();
+  std::vector<DeviceSpec> devices;
+  for (int index = 0; index < kDevices; ++index) {
+    devices.push_back({.kinds = {"cpu"}, .slow = 1 + index % 3, .private_memory = index % 2 == 1});
+  }
+  const Profile profile = built_in_profile(devices, kDevices);
+  while (state.KeepRunning()) {
+    Laps lap(state);
+    compiler::place(function, profile, {}, {objective});
+    lap("place");
+    const Schedule schedule = partition(function, kDevices);
+    lap("partition");
+    state.counters["steps"] = static_cast<double>(schedule.steps.size());
+  }
+}
+
 void schedule(benchmark::State& state, Shapes shapes, Reach reach) {
   const ir::Function function = random_graph(state.range(0), shapes, reach);
   while (state.KeepRunning()) {
-    auto start = std::chrono::steady_clock::now();
-    const auto lap = [&](const char* name) {
-      const auto now = std::chrono::steady_clock::now();
-      state.counters[name] = std::chrono::duration<double>(now - std::exchange(start, now)).count();
-    };
+    Laps lap(state);
     const Schedule steps = partition(function, kDevices);
     lap("partition");
     const MemoryPlan plan = plan_memory(function, steps);
@@ -72,6 +103,11 @@ void sizes(benchmark::internal::Benchmark* benchmark) {
   benchmark->Arg(10'000)->Arg(100'000)->Iterations(1)->Unit(benchmark::kSecond);
 }
 
+BENCHMARK_CAPTURE(place, latency_near, Objective::kLatency, Reach::kNear)->Apply(sizes);
+BENCHMARK_CAPTURE(place, latency_anywhere, Objective::kLatency, Reach::kAnywhere)->Apply(sizes);
+BENCHMARK_CAPTURE(place, throughput_near, Objective::kThroughput, Reach::kNear)->Apply(sizes);
+BENCHMARK_CAPTURE(place, throughput_anywhere, Objective::kThroughput, Reach::kAnywhere)
+    ->Apply(sizes);
 BENCHMARK_CAPTURE(schedule, static_near, Shapes::kStatic, Reach::kNear)->Apply(sizes);
 BENCHMARK_CAPTURE(schedule, static_anywhere, Shapes::kStatic, Reach::kAnywhere)->Apply(sizes);
 BENCHMARK_CAPTURE(schedule, dynamic_near, Shapes::kDynamic, Reach::kNear)->Apply(sizes);

@@ -1,36 +1,8 @@
 // A program of its own, as it counts every call of malloc in the process.
-#include <atomic>
-
 #include "hal/blocking_call.h"
 #include "hal/fence.h"
-#include "hal/sanitizers.h"
+#include "tests/base/allocation_count.h"
 #include "tests/hal/rig.h"
-
-namespace {
-std::atomic<int64_t> allocations = 0;
-}
-
-#if PLAIT_IF_ASAN(1 +) PLAIT_IF_TSAN(1 +) 0
-extern "C"
-    [[gnu::visibility("default")]] void __sanitizer_malloc_hook(const volatile void*, size_t) {
-  ++allocations;
-}
-#else
-// The two that operator new calls, passed on to glibc.
-extern "C" {
-void* glibc_malloc(size_t size) asm("__libc_malloc");
-void* glibc_memalign(size_t alignment, size_t size) asm("__libc_memalign");
-
-[[gnu::visibility("default")]] void* malloc(size_t size) noexcept {
-  ++allocations;
-  return glibc_malloc(size);
-}
-[[gnu::visibility("default")]] void* aligned_alloc(size_t alignment, size_t size) noexcept {
-  ++allocations;
-  return glibc_memalign(alignment, size);
-}
-}
-#endif
 
 namespace plait::hal {
 namespace {
@@ -70,14 +42,14 @@ TEST(WarmCall, AllocatesNothing) {
   };
 
   // Threads start when they please, and allocate as they do. So warming up takes no set time.
-  const int64_t cold = allocations;
+  const int64_t cold = allocation_count();
   int calls = 0;
   EXPECT_TRUE(eventually([&] {
-    const int64_t before = allocations;
+    const int64_t before = allocation_count();
     for (int call = 0; call < 100; ++call, ++calls) invoke(call % 2 == 0);
-    return allocations == before;
+    return allocation_count() == before;
   }));
-  EXPECT_GT(allocations, cold);
+  EXPECT_GT(allocation_count(), cold);
   EXPECT_THAT(words, testing::Each(6 * calls));
 }
 

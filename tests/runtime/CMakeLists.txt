@@ -27,7 +27,8 @@ endif()
 
 # Sanitizers have their own malloc, and their own use for memory.
 if(NOT PLAIT_SANITIZER)
-  plait_test(runtime_memory_test SOURCES memory_test.cc LIBRARIES runtime_test_client)
+  plait_test(runtime_memory_test SOURCES memory_test.cc
+    LIBRARIES allocation_count runtime_test_client)
 endif()
 
 add_test(NAME runtime_exports_test

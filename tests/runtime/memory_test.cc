@@ -1,34 +1,13 @@
 // A program of its own, because it replaces malloc and measures the whole process.
 #include <gmock/gmock.h>
 
-#include <atomic>
 #include <fstream>
 #include <string>
 
+#include "tests/base/allocation_count.h"
 #include "tests/base/scratch_folder.h"
 #include "tests/runtime/client.h"
 #include "tests/runtime/modules.h"
-
-namespace {
-std::atomic<int64_t> allocations = 0;
-}  // namespace
-
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
-extern "C" {
-void* __libc_malloc(size_t size);
-void* __libc_memalign(size_t alignment, size_t size);
-
-[[gnu::visibility("default")]] void* malloc(size_t size) {
-  ++allocations;
-  return __libc_malloc(size);
-}
-
-[[gnu::visibility("default")]] void* aligned_alloc(size_t alignment, size_t size) {
-  ++allocations;
-  return __libc_memalign(alignment, size);
-}
-}
-// NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
 
 namespace plait::client {
 namespace {
@@ -73,7 +52,7 @@ TEST(Memory, AWarmCallDoesNotAllocate) {
   };
   uint64_t now = 0;
   const auto allocations_in = [&](int rounds) {
-    const int64_t before = allocations;
+    const int64_t before = allocation_count();
     for (int round = 0; round < rounds; ++round, now += 2) {
       check(plait_invoke(session.context.get(), &call));
       finish();
@@ -82,7 +61,7 @@ TEST(Memory, AWarmCallDoesNotAllocate) {
       signal(timeline, go.value);
       finish();
     }
-    return allocations - before;
+    return allocation_count() - before;
   };
   EXPECT_GT(allocations_in(200), 0);
   EXPECT_EQ(allocations_in(200), 0);
