@@ -145,12 +145,12 @@ Tensor scatter_tuples(const Tensor& x, const Tensor& indices, const Tensor& valu
                         {indices.shape(), values.shape(), x.shape()});
   };
   check_same_element(x, values);
-  const int64_t length = tuple_length(indices);
-  require(ir::boolean(length <= x.rank()));
+  const int64_t length = x.rank() + indices.rank() - 1 - values.rank();
+  require(ir::boolean(0 <= length && length <= x.rank()) & equal(indices.extent(-1), length));
   const Shape tuples = without_axis(indices.shape(), indices.rank() - 1);
   const Shape slice = join(from(x.shape(), length), {});
   const Shape expected = join(tuples, slice);
-  require(equal(values.rank(), expected.size()));
+  
   for (int axis = 0; axis < values.rank(); ++axis) {
     require(equal(values.extent(axis), expected[axis]));
   }
