@@ -14,6 +14,29 @@
 namespace plait::compiler {
 namespace {
 
+using Names = std::unordered_set<std::string>;
+
+// The functions that update a tensor, themselves or through a callee.
+Names find_writers(const ir::Program& program) {
+  std::multimap<std::string, std::string> callers;
+  std::vector<std::string> pending;
+  for (const ir::Function& function : program.functions) {
+    for (const ir::Op& op : function.ops) {
+      if (op.update) pending.push_back(function.name);
+      for (const std::string& callee : ir::callees_of(op)) callers.emplace(callee, function.name);
+    }
+  }
+  Names writers;
+  while (!pending.empty()) {
+    const auto [writer, is_new] = writers.insert(pending.back());
+    pending.pop_back();
+    if (!is_new) continue;
+    for (auto [at, end] = callers.equal_range(*writer); at != end; ++at)
+      pending.push_back(at->second);
+  }
+  return writers;
+}
+
 // Cheaper to repeat in each part that uses it, where it fuses or folds, than to store and pass.
 bool is_repeated(const ir::Op& op) {
   if (op.is_constant()) return true;
@@ -25,9 +48,10 @@ bool is_repeated(const ir::Op& op) {
 // that it needs, and that no earlier part has done.
 class Outliner {
  public:
-  Outliner(const ir::Function& source, std::unordered_set<std::string>& names)
+  Outliner(const ir::Function& source, const Names& writers, Names& names)
       : source_(source),
         definitions_(source),
+        writers_(writers),
         names_(names),
         end_(static_cast<ir::ValueId>(source.ops.size())) {}
 
@@ -81,7 +105,7 @@ class Outliner {
 
   // The reads and calls that the results or the requirements depend on.
   std::set<ir::ValueId> needed_control() {
-    std::vector<bool> needed = source_.returned();
+    std::vector<bool>& needed = needed_;
     const auto need_symbols = [&](const std::vector<ir::Expr>& symbols) {
       for (const ir::Expr& symbol : symbols) {
         const ir::ValueId definition = definitions_.of(symbol.symbol());
@@ -109,6 +133,23 @@ class Outliner {
     return control;
   }
 
+  // The earlier ops that read what `call` may write. Left until after it, they would force a copy.
+  std::vector<ir::ValueId> readers_to_hasten(ir::ValueId call) const {
+    if (call == end_ || std::ranges::none_of(ir::callees_of(source_.ops[call]), [&](auto& callee) {
+          return writers_.contains(callee);
+        })) {
+      return {};
+    }
+    std::vector<ir::ValueId> readers;
+    for (const ir::ValueId tensor : source_.ops[call].call.tensors) {
+      if (repeated_[tensor]) continue;
+      for (const ir::ValueId user : users_[tensor]) {
+        if (user < call && needed_[user]) readers.push_back(user);
+      }
+    }
+    return readers;
+  }
+
   void assign_parts() {
     std::set<ir::ValueId> users = needed_control();
     users.insert(end_);
@@ -131,8 +172,14 @@ class Outliner {
       }
       std::erase_if(wanted, [&](ir::ValueId value) { return !is_work(value) || returned[value]; });
 
+      std::vector<ir::ValueId> pending = wanted;
+      for (const ir::ValueId reader : readers_to_hasten(user)) {
+        if (repeated_[reader] && !returned[reader]) owners[reader] = nullptr;
+        repeated_[reader] = false;
+        if (owners[reader] == nullptr) pending.push_back(reader);
+      }
       std::set<ir::ValueId> ops;
-      for (std::vector<ir::ValueId> pending = wanted; !pending.empty();) {
+      while (!pending.empty()) {
         const ir::ValueId value = pending.back();
         pending.pop_back();
         if (!is_work(value) || ops.contains(value)) continue;
@@ -180,9 +227,12 @@ class Outliner {
 
   const ir::Function& source_;
   const ir::Definitions definitions_;
-  std::unordered_set<std::string>& names_;
+  const Names& writers_;
+  Names& names_;
   const ir::ValueId end_;  // Stands for the return.
 
+  const std::vector<std::vector<ir::ValueId>> users_ = source_.users();
+  std::vector<bool> needed_ = source_.returned();
   std::vector<bool> repeated_;
   // By the op that comes right after the part, or right before the requirements.
   std::map<ir::ValueId, ir::Excerpt> parts_;
@@ -195,7 +245,7 @@ class Outliner {
 
 void drop_uncalled_functions(ir::Program& program) {
   const ir::Callees callees(program);
-  std::unordered_set<std::string> reached;
+  Names reached;
   std::vector<std::string> pending;
   for (const ir::Function& function : program.functions) {
     if (function.linkage == ir::Linkage::kExported) pending.push_back(function.name);
@@ -215,14 +265,15 @@ void drop_uncalled_functions(ir::Program& program) {
 }  // namespace
 
 void outline(ir::Program& program) {
-  std::unordered_set<std::string> names;
+  const Names writers = find_writers(program);
+  Names names;
   for (const ir::Function& function : program.functions) names.insert(function.name);
   std::vector<ir::Function> functions;
   for (ir::Function& function : program.functions) {
     if (function.is_straight()) {
       functions.push_back(std::move(function));
     } else {
-      std::ranges::move(Outliner(function, names).run(), std::back_inserter(functions));
+      std::ranges::move(Outliner(function, writers, names).run(), std::back_inserter(functions));
     }
   }
   program.functions = std::move(functions);

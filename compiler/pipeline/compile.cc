@@ -14,6 +14,7 @@
 #include "compiler/emit/emit.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/passes/assign_ownership.h"
 #include "compiler/passes/form_dispatches.h"
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/lay_out.h"
@@ -108,9 +109,19 @@ void before_dispatches(ir::Function& function) {
   kChange(function);
 }
 
+Copying copying_of(const Compilation& c) {
+  return c.options.copy_before_write ? Copying::kAlways : Copying::kWhereNeeded;
+}
+
+void assign_program_ownership(Compilation& c) {
+  c.schedules.clear();
+  c.plans.clear();
+  assign_ownership(c.program, copying_of(c));
+}
+
 void order_function_writes(ir::Function& function, const Compilation& c) {
   require_no_dispatches(function);
-  order_writes(function, c.options.copy_before_write ? Copying::kAlways : Copying::kWhereNeeded);
+  order_writes(function, copying_of(c));
 }
 
 void simplify_functions(Compilation& c) {
@@ -223,6 +234,8 @@ constexpr Pass kPasses[] = {
      change_functions<before_dispatches<lay_out>>},
     {{"split-reductions", "Does long reductions to few elements in two steps."},
      change_functions<before_dispatches<split_reductions>>},
+    {{"assign-ownership", "Hands tensors over to the calls and loops that write them."},
+     assign_program_ownership},
     {{"separate-outputs", "Copies outputs that are inputs, constants or repeats."},
      change_functions<separate_outputs>},
     {{"order-writes", "Lets updates write in place, or else gives them copies."},

@@ -1,3 +1,3 @@
 plait_test(differential_test CUDA
-  SOURCES differential_test.cc
-  LIBRARIES loaded_program plait_drivers)
+  SOURCES differential_test.cc random_control.cc
+  LIBRARIES loaded_program plait_compiler_import plait_drivers)

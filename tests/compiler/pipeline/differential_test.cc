@@ -9,6 +9,7 @@
 #include "compiler/pipeline/compile.h"
 #include "drivers/registry.h"
 #include "tests/compiler/emit/loaded_program.h"
+#include "tests/compiler/pipeline/random_control.h"
 #include "tests/compiler/random.h"
 #include "tests/compiler/random_program.h"
 #include "tests/compiler/tensors.h"
@@ -24,7 +25,7 @@ class Trial {
   explicit Trial(int64_t seed) : Trial(ir::random_program(seed)) {}
   explicit Trial(ir::RandomProgram made) : made_(std::move(made)) {
     for (const Results& inputs : made_.calls) {
-      expected_.push_back(ir::interpret(made_.program.functions[0], inputs));
+      expected_.push_back(ir::interpret(program(), program().functions[0], inputs));
     }
   }
 
@@ -60,6 +61,14 @@ std::vector<std::string> runnable_archs() {
     }
   }
   return names;
+}
+
+std::vector<std::string> gpus_here() {
+  std::vector<std::string> gpus;
+  for (const drivers::PhysicalDevice& device : drivers::list_devices()) {
+    if (device.kind != "cpu") gpus.push_back(fmt::format("{}:{}", device.kind, device.index));
+  }
+  return gpus;
 }
 
 // One program in four has some of `gpus` among its devices.
@@ -127,10 +136,7 @@ TEST_P(GpuDifferential, Matches) {
 }
 
 TEST(Differential, RandomPlacementsMatchInAnyOrder) {
-  std::vector<std::string> gpus;
-  for (const drivers::PhysicalDevice& device : drivers::list_devices()) {
-    if (device.kind != "cpu") gpus.push_back(fmt::format("{}:{}", device.kind, device.index));
-  }
+  const std::vector<std::string> gpus = gpus_here();
   // While one context has them, the others need not load the drivers again.
   Specs held = {"cpu"};
   for (const std::string& gpu : gpus) held.push_back(gpu.c_str());
@@ -157,6 +163,21 @@ TEST(Differential, UpdatesMatchInPlaceAndCopied) {
           DeviceSpec::parse(fmt::format("cpu,threads=1,memory={},shuffle={}",
                                         device == 2 ? "private" : "shared", seed + device)));
     }
+    for (const bool copies : {false, true}) {
+      options.copy_before_write = copies;
+      ASSERT_NO_THROW(trial.check_compiled(options))
+          << "seed " << seed << (copies ? ", copied\n" : "\n") << to_string(trial.program());
+    }
+  }
+}
+
+TEST(Differential, CallsLoopsAndBranchesMatchInPlaceAndCopied) {
+  for (const int64_t seed : seeds(24)) {
+    const Trial trial(random_control_program(seed));
+    // Devices that share memory write the very tensor that they are handed.
+    Options options = seed % 2 == 0 ? options_for({"cpu", "cpu,shuffle=1"})
+                                    : on_private_devices(seed, gpus_here());
+    options.placement = {Placement::Strategy::kRandom, static_cast<uint64_t>(seed)};
     for (const bool copies : {false, true}) {
       options.copy_before_write = copies;
       ASSERT_NO_THROW(trial.check_compiled(options))
