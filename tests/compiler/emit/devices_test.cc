@@ -254,7 +254,7 @@ TEST(Devices, RandomDataflowMatchesTheInterpreter) {
   };
   for (uint64_t seed = 0; seed < 16; ++seed) {
     const int count = static_cast<int>(1 + seed % 4);
-    ir::RandomProgram random = {program_of(random_dataflow(seed, 24, count))};
+    ir::RandomProgram random = {program_of(random_dataflow(seed, 24, count, seed >= 8))};
     for (const auto& [m, n] : {std::pair(5, 3), {1, 40}, {70, 1}, {0, 2}, {3, 0}}) {
       random.calls.push_back({counting({m, n}), counting({n})});
     }

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <random>
 #include <string>
 #include <vector>
@@ -41,7 +42,8 @@ inline constexpr const char* kDelayedReader = R"(
 
 // Takes i32[m, n] and i32[n]. Any op may read any other, whatever their shapes, and most are pinned
 // to one of `devices`. Some values are unused, and some outputs are inputs, constants or repeats.
-inline std::string random_dataflow(uint64_t seed, int ops, int devices) {
+// With `updates`, some ops write over a value, which later ones then leave alone.
+inline std::string random_dataflow(uint64_t seed, int ops, int devices, bool updates = false) {
   using Shape = std::vector<std::string>;
   const std::vector<Shape> shapes = {
       {"m", "n"}, {"n"}, {"n", "n"}, {"m", "16"}, {"37"}, {}, {"(n + 1) // 2", "3"}, {"m + n"}};
@@ -57,9 +59,12 @@ inline std::string random_dataflow(uint64_t seed, int ops, int devices) {
   )",
                                  1 + seed % 3 * 200, 1 + seed % 5 * 100);
 
+  std::map<size_t, size_t> successors;
   const auto pick_value = [&] {
     const size_t reach = random() % 3 == 0 ? values.size() : 4;
-    return values.size() - 1 - random() % reach;
+    size_t value = values.size() - 1 - random() % reach;
+    while (successors.contains(value)) value = successors[value];
+    return value;
   };
   const auto load = [&](const std::string& position) {
     const size_t value = pick_value();
@@ -73,6 +78,17 @@ inline std::string random_dataflow(uint64_t seed, int ops, int devices) {
   };
 
   for (int op = 0; op < ops; ++op) {
+    if (const size_t old = updates && random() % 2 == 0 ? pick_value() : 0; old > 3) {
+      const Shape shape = values[old];
+      std::string present = "true";
+      for (const std::string& extent : shape) present += fmt::format(" & 0 < {}", extent);
+      const std::string first = fmt::to_string(fmt::join(Shape(shape.size(), "0"), ", "));
+      text += fmt::format("%v{} = update %v{} where {} set [{}] = current({}) + 1 on {}\n",
+                          values.size(), old, present, first, first, random() % devices);
+      successors[old] = values.size();
+      values.push_back(shape);
+      continue;
+    }
     const Shape& shape = shapes[random() % shapes.size()];
     const Shape axes = std::vector<Shape>{{}, {"i"}, {"i", "j"}}[shape.size()];
     const std::string position = axes.empty() ? "0" : fmt::to_string(fmt::join(axes, " + "));

@@ -32,9 +32,9 @@ struct Scheduled {
   MemoryPlan plan;
 };
 
-Scheduled random_schedule(uint64_t seed) {
+Scheduled random_schedule(uint64_t seed, bool updates = false) {
   const int devices = static_cast<int>(1 + seed % 8);
-  return {random_dataflow(seed, static_cast<int>(5 + seed % 41), devices), devices, seed};
+  return {random_dataflow(seed, static_cast<int>(5 + seed % 41), devices, updates), devices, seed};
 }
 
 bool leads_to(const Schedule& schedule, int earlier, int later) {
@@ -49,13 +49,13 @@ bool leads_to(const Schedule& schedule, int earlier, int later) {
 
 TEST(VerifySchedule, AcceptsAnyPlacementOfRandomPrograms) {
   for (uint64_t seed = 0; seed < 400; ++seed) {
-    EXPECT_NO_THROW(random_schedule(seed).verify()) << "seed " << seed;
+    EXPECT_NO_THROW(random_schedule(seed, seed % 3 == 0).verify()) << "seed " << seed;
   }
 }
 
 TEST(VerifySchedule, NoWaitOfARandomScheduleCanBeDropped) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
-    Scheduled it = random_schedule(seed);
+    Scheduled it = random_schedule(seed, seed % 3 != 0);
     for (int step = 0; step < std::ssize(it.schedule.steps); ++step) {
       std::vector<int>& waits = it.schedule.steps[step].waits;
       for (const int wait : std::vector(waits)) {
