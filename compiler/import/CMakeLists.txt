@@ -11,7 +11,7 @@ plait_library(plait_compiler_import
           compose/attention.cc compose/integer_products.cc compose/packed_product.cc
           compose/gguf_blocks.cc compose/selection.cc compose/suppression.cc
           onnx/census.cc onnx/model.cc onnx/node.cc onnx/operators.cc onnx/scope.cc
-          onnx/signature.cc onnx/weights.cc
+          onnx/extra_outputs.cc onnx/signature.cc onnx/weights.cc
           onnx/operators/image.cc onnx/operators/indexing.cc onnx/operators/linear.cc
           onnx/operators/math.cc onnx/operators/normalisation.cc onnx/operators/quantised.cc
           onnx/operators/reduction.cc onnx/operators/shapes.cc onnx/operators/transformer.cc

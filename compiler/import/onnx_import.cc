@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compiler/import/onnx/census.h"
+#include "compiler/import/onnx/extra_outputs.h"
 #include "compiler/import/onnx/scope.h"
 #include "compiler/import/onnx/signature.h"
 
@@ -30,6 +31,7 @@ void import_graph(const onnx::Model& model, const ImportOptions& options, ir::Pr
   for (size_t n = 0; n < outputs.size(); ++n) {
     importer.builder.add_output(std::string(graph.outputs[n].name), outputs[n]);
   }
+  if (options.keep) onnx::add_extra_outputs(scope, options);
   importer.builder.finish(program);
 }
 

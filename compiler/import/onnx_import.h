@@ -1,9 +1,13 @@
 // Turns an ONNX model into a program. docs/onnx.md says what is supported.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <span>
 #include <string>
+#include <vector>
 
+#include "compiler/import/source_value.h"
 #include "compiler/ir/program.h"
 
 namespace plait::compiler {
@@ -12,6 +16,8 @@ struct ImportOptions {
   // Bounds on the inputs' dimensions, by name. Symbol::name is ignored. A name that the model lacks
   // is an error.
   std::map<std::string, ir::Symbol> dimensions;
+  // If set, it is shown what the nodes compute, and gives the positions of the extra outputs.
+  std::function<std::vector<size_t>(std::span<const SourceValue>)> keep;
 };
 
 // The graph becomes the function `main`. Weights stay in their files, which the program keeps

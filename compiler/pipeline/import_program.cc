@@ -10,6 +10,7 @@
 #include "compiler/ir/control.h"
 #include "compiler/ir/text.h"
 #include "compiler/pipeline/compile.h"
+#include "compiler/pipeline/keep.h"
 
 namespace plait::compiler {
 namespace {
@@ -90,7 +91,8 @@ void narrow_dimensions(ir::Program& program, std::span<const DimensionRange> ran
 
 }  // namespace
 
-ir::Program import_program(const std::string& path, std::span<const DimensionRange> dimensions) {
+ir::Program import_program(const std::string& path, std::span<const DimensionRange> dimensions,
+                           std::span<const std::string> keep) {
   std::set<std::string> names;
   for (const DimensionRange& range : dimensions) {
     if (!names.insert(range.name).second) reject("--dim names {} twice", quote(range.name));
@@ -105,6 +107,7 @@ ir::Program import_program(const std::string& path, std::span<const DimensionRan
   // Some operators need a fixed extent, so the importer is told of those. The other dimensions
   // start from the typical extent that it chooses.
   ImportOptions fixed;
+  if (!keep.empty()) fixed.keep = [&](auto values) { return choose_kept(values, keep); };
   std::vector<DimensionRange> others;
   for (const DimensionRange& range : dimensions) {
     if (format == SourceFormat::kOnnx && range.min == range.max &&
@@ -117,6 +120,7 @@ ir::Program import_program(const std::string& path, std::span<const DimensionRan
   ir::Program program = format == SourceFormat::kOnnx ? import_onnx(path, fixed)
                                                       : ir::parse_program(file.text(), path);
   try {
+    if (format != SourceFormat::kOnnx) keep_ops(program, keep);
     narrow_dimensions(program, others);
   } catch (const Error& error) {
     throw error.at(path);

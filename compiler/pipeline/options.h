@@ -46,6 +46,7 @@ struct Options {
   SoftwareTest is_software;
   // These apply as a file is imported, and not to a program that already has been.
   std::vector<DimensionRange> dimensions;
+  std::vector<std::string> keep;  // Patterns of values that become extra outputs.
   // Where compile_file writes the weights, instead of into the module.
   std::optional<ScopedPath> exported_parameters;
   // See follow_plan.

@@ -78,15 +78,10 @@ class Pinner {
   std::string hint(const std::string& pattern) const {
     std::vector<std::string> names;
     for (const Node& node : nodes_) names.push_back(node.name);
-    const std::string wider = fmt::format("{}{}{}", pattern.starts_with('*') ? "" : "*", pattern,
-                                          pattern.ends_with('*') ? "" : "*");
-    if (std::ranges::any_of(names, [&](const std::string& name) { return matches(wider, name); })) {
-      return fmt::format(" (a pattern must match a whole name, as {} does)", quote(wider));
-    }
     return fmt::format(
         "{}; one that only passes on a value or a shape, as Identity and Shape do, "
         "runs nowhere, and --write-plan lists the others",
-        suggestion(pattern, names));
+        hint_for_pattern(pattern, names));
   }
 
   std::span<const DeviceSpec> devices_;
@@ -132,6 +127,15 @@ bool matches(std::string_view pattern, std::string_view name) {
     if (found == name.npos) return false;
     used = found + star;
   }
+}
+
+std::string hint_for_pattern(std::string_view pattern, std::span<const std::string> names) {
+  const std::string wider = fmt::format("{}{}{}", pattern.starts_with('*') ? "" : "*", pattern,
+                                        pattern.ends_with('*') ? "" : "*");
+  if (std::ranges::any_of(names, [&](const std::string& name) { return matches(wider, name); })) {
+    return fmt::format(" (a pattern must match a whole name, as {} does)", quote(wider));
+  }
+  return suggestion(pattern, names);
 }
 
 void apply_pins(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program) {

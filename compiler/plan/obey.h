@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "compiler/plan/plan.h"
@@ -10,6 +11,9 @@ namespace plait::compiler {
 
 // Whether `pattern` is the whole of `name`. A * stands for any text, and all else for itself.
 bool matches(std::string_view pattern, std::string_view name);
+// What may have been meant by a pattern that matches none of `names`, to end a message. May be
+// empty.
+std::string hint_for_pattern(std::string_view pattern, std::span<const std::string> names);
 
 // For a program that has just been imported: checks that the plan is for it, and pins the ops that
 // the patterns match, as annotations would have.

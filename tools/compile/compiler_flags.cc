@@ -17,6 +17,18 @@ bool names_plan(std::string_view placement) {
 
 }  // namespace
 
+void declare_import_flags(CommandLine& command_line, compiler::Options& options) {
+  command_line.option(
+      "--dim=NAME=RANGE",
+      [&options](const std::string& text) {
+        options.dimensions.push_back(compiler::DimensionRange::parse(text));
+      },
+      "N fixes a dynamic dimension, and LO..HI[:TYPICAL] bounds it. TYPICAL affects speed only.");
+  command_line.option("--keep=PATTERN", options.keep,
+                      "Make the values or nodes with this name extra outputs. * stands for any "
+                      "text. May be repeated.");
+}
+
 void CompilerFlags::declare(CommandLine& command_line) {
   command_line.section("Devices and shapes");
   command_line.option(
@@ -41,12 +53,7 @@ void CompilerFlags::declare(CommandLine& command_line) {
   command_line.option("--profile=FILE", options_.profile_file,
                       "The devices' speeds, from plait-calibrate. Default: a guess from their "
                       "kinds and keys.");
-  command_line.option(
-      "--dim=NAME=RANGE",
-      [this](const std::string& text) {
-        options_.dimensions.push_back(compiler::DimensionRange::parse(text));
-      },
-      "N fixes a dynamic dimension, and LO..HI[:TYPICAL] bounds it. TYPICAL affects speed only.");
+  declare_import_flags(command_line, options_);
 
   command_line.section("Looking inside");
   command_line.option(

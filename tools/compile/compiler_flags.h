@@ -9,6 +9,9 @@
 
 namespace plait::tools {
 
+// --dim and --keep, which shape the program as it is imported.
+void declare_import_flags(CommandLine& command_line, compiler::Options& options);
+
 class CompilerFlags {
  public:
   // Leaves the command line in the section for flags that look inside the compiler.

@@ -20,8 +20,8 @@ int run_chosen_passes(CommandLine& command_line) {
 
   std::string text;
   flags.run([&](const compiler::Options& options) {
-    text =
-        compiler::run_passes(compiler::import_program(input, options.dimensions), passes, options);
+    text = compiler::run_passes(compiler::import_program(input, options.dimensions, options.keep),
+                                passes, options);
   });
   print(text);
   return kExitSuccess;

@@ -33,6 +33,7 @@ class Scope {
 
   // Throws if the name has a value already. Nothing stands for an input that a call left out.
   void define(std::string_view name, std::optional<Tensor> value);
+  std::optional<Tensor> value_of(std::string_view name);
 
   // Gives its outputs. Its inputs must be defined and its operators supported. Nodes may come in
   // any order, and calls of functions are inlined. An initializer becomes a constant when first
@@ -43,7 +44,6 @@ class Scope {
   // For a part of the node that `parent` is adding.
   Scope(const Scope& parent, const Opsets& opsets, Attributes attributes);
 
-  std::optional<Tensor> value_of(std::string_view name);
   compose::Origin origin_of(const NodeProto& node, size_t position) const;
   Attributes attributes_of(const NodeProto& node) const;
   void add_nodes(const std::vector<NodeProto>& nodes);
