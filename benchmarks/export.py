@@ -1,26 +1,24 @@
-"""Exports a benchmark model from PyTorch, with eager attention and fixed shapes, at batch 1.
+"""Makes a model of the catalogue, and holds the PyTorch programs of those that are benchmarked.
 
-Usage: scripts/python export -m benchmarks.export NAME FILE.onnx
+These have eager attention and fixed shapes, at batch 1.
+
+Usage: scripts/python export -m benchmarks.export NAME...
 """
 
+import importlib
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from benchmarks import models
+from benchmarks.zoo import conversions
+from benchmarks.zoo.catalogue import MODELS, Conversion, Export
+from benchmarks.zoo.program import Program, export
+
 TOKENS = 128
-
-
-@dataclass
-class Program:
-    network: Any
-    # Runs the network on the inputs, in order, and gives one tensor for each output name.
-    call: Callable[..., Any]
-    inputs: dict[str, Any]
-    outputs: list[str]
 
 
 def bert_base() -> Program:
@@ -44,6 +42,9 @@ def resnet(depth: int) -> Program:
 
     network = timm.create_model(f"resnet{depth}.a1_in1k", pretrained=True)
     return Program(network, network, {"image": torch.zeros(1, 3, 224, 224)}, ["logits"])
+
+
+resnet_18, resnet_50 = partial(resnet, 18), partial(resnet, 50)
 
 
 def vit_base() -> Program:
@@ -91,41 +92,19 @@ def vae_decoder() -> Program:
     return Program(network, lambda latent: network.decode(latent).sample, inputs, ["image"])
 
 
-PROGRAMS: dict[str, Callable[[], Program]] = {
-    "bert-base": bert_base,
-    "resnet-50": partial(resnet, 50),
-    "resnet-18": partial(resnet, 18),
-    "vit-base": vit_base,
-    "gpt2-step": gpt2_step,
-    "vae-decoder": vae_decoder,
-}
-
-
-class Exportable(torch.nn.Module):  # type: ignore[misc]  # PyTorch is not installed for linting.
-    def __init__(self, program: Program) -> None:
-        super().__init__()
-        self.model = program.network
-        self.call: Callable[..., Any] = lambda *inputs: program.call(*inputs)
-
-    def forward(self, *inputs: Any) -> Any:
-        return self.call(*inputs)
-
-
-def main(name: str, path: str) -> None:
-    torch.manual_seed(0)
-    program = PROGRAMS[name]()
-    torch.onnx.export(
-        Exportable(program).eval(),
-        tuple(program.inputs.values()),
-        path,
-        input_names=list(program.inputs),
-        output_names=program.outputs,
-        dynamo=True,
-        opset_version=18,
-        external_data=False,
-        verbose=False,
-    )
+def make(name: str, path: Path) -> None:
+    match MODELS[name].source:
+        case Export(program, dynamo):
+            module, function = program.split(":")
+            torch.manual_seed(0)
+            export(
+                getattr(importlib.import_module(f"benchmarks.{module}"), function)(), path, dynamo
+            )
+        case Conversion(model, tool):
+            getattr(conversions, tool)(models.fetch(model), path)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    for name in sys.argv[1:]:
+        with models.whole_or_not_at_all(models.path_of(name)) as scratch:
+            make(name, scratch)

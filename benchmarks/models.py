@@ -1,4 +1,4 @@
-"""The benchmark models: where they come from, and where they are cached.
+"""Fetches the models of benchmarks.zoo.catalogue, and caches them.
 
 `scripts/python models -m benchmarks.models [NAME...]` fetches them and prints their paths.
 """
@@ -9,11 +9,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-NAMES = ("minilm", "bert-base", "resnet-50", "resnet-18", "vit-base", "gpt2-step", "vae-decoder")
+from benchmarks.zoo.catalogue import BENCHMARKS, MODELS, Download
+
+# Those that are timed.
+NAMES = tuple(BENCHMARKS)
 ROOT = Path(__file__).resolve().parent.parent
 
 # What the dynamic dimensions of a model are when it is timed. The other models have none.
@@ -39,31 +42,43 @@ def whole_or_not_at_all(path: Path) -> Iterator[Path]:
         scratch.replace(path)
 
 
-def fetch(name: str) -> Path:
-    """The model's ONNX file, downloaded or exported on first use."""
-    path = cache_folder() / "models" / name / "model.onnx"
-    if path.exists():
-        return path
-    print(f"Fetching {name} into {path.parent}", file=sys.stderr)
-    with whole_or_not_at_all(path) as scratch:
-        if name == "minilm":
+def path_of(name: str) -> Path:
+    return cache_folder() / "models" / name / "model.onnx"
+
+
+def fetch_all(names: Iterable[str]) -> None:
+    """Downloads or makes those that are not cached. PyTorch starts only once."""
+    to_make = []
+    for name in names:
+        if path_of(name).exists():
+            continue
+        print(f"Fetching {name} into {path_of(name).parent}", file=sys.stderr)
+        if isinstance(source := MODELS[name].source, Download):
             from huggingface_hub import hf_hub_download
 
-            shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), scratch)
+            with whole_or_not_at_all(path_of(name)) as scratch:
+                shutil.copyfile(hf_hub_download(source.repository, source.file), scratch)
         else:
-            command = [*python_with("export", "benchmarks.export"), name, str(scratch)]
-            subprocess.run(command, stdout=sys.stderr, check=True)
-    return path
+            to_make.append(name)
+    if to_make:
+        command = [*python_with("export", "benchmarks.export"), *to_make]
+        subprocess.run(command, stdout=sys.stderr, check=True)
+
+
+def fetch(name: str) -> Path:
+    """The model's ONNX file."""
+    fetch_all([name])
+    return path_of(name)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Fetch or export the benchmark models.")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+    parser = argparse.ArgumentParser(description="Fetch or export models; by default, those timed.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MODELS))
     names = parser.parse_args().names or NAMES
-    if unknown := [name for name in names if name not in NAMES]:
-        parser.error(f"unknown model {unknown[0]}; the models are {', '.join(NAMES)}")
-    for name in names:
-        print(fetch(name), flush=True)
+    if unknown := [name for name in names if name not in MODELS]:
+        parser.error(f"unknown model {unknown[0]}; the models are {', '.join(MODELS)}")
+    fetch_all(names)
+    print(*map(path_of, names), sep="\n")
 
 
 if __name__ == "__main__":

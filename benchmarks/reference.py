@@ -1,7 +1,7 @@
 """Inputs for an ONNX model, the results that it should give, and what it takes to match them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +11,43 @@ import onnxruntime
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+# From a random generator and a shape, the elements of an input.
+Maker = Callable[[np.random.Generator, list[int]], Any]
 
 # A result matches when its largest error is at most this part of its largest magnitude.
 TOLERANCE = 1e-4
 
 
-def make_inputs(model: Path, extents: Mapping[str, int], seed: int = 0) -> dict[str, Array]:
+def parse_extents(text: str) -> dict[str, int]:
+    """From NAME=N[,NAME=N...]."""
+    pairs = (pair.rsplit("=", 1) for pair in text.split(",") if pair)
+    return {name: int(extent) for name, extent in pairs}
+
+
+def make_inputs(
+    model: Path,
+    extents: Mapping[str, int],
+    seed: int = 0,
+    given: Mapping[str, Array] = {},
+    makers: Mapping[str, Maker] = {},
+) -> dict[str, Array]:
     """Seeded inputs, in the graph's order. Dynamic dimensions not among `extents` are 1.
 
     Floats are normal. Token ids are below 1,000, and other integers are 0 or 1. In an attention
-    mask, the first row is full and each later one ends in more padding.
+    mask, the first row is full and each later one ends in more padding. Inputs that are `given`
+    settle their own dimensions.
     """
     graph = onnx.load(model, load_external_data=False).graph
     weights = {initializer.name for initializer in graph.initializer}
     random = np.random.default_rng(seed)
     inputs: dict[str, Array] = {}
     unused = set(extents)
+    declared = {value.name: value.type.tensor_type.shape.dim for value in graph.input}
+    for name, array in given.items():
+        if name not in declared.keys() - weights:
+            raise ValueError(f"{model}: no input is named {name}")
+        pairs = zip(declared[name], array.shape, strict=False)
+        extents = {**extents, **{d.dim_param: extent for d, extent in pairs if d.dim_param}}
     for value in graph.input:
         if value.name in weights:
             continue
@@ -38,11 +59,15 @@ def make_inputs(model: Path, extents: Mapping[str, int], seed: int = 0) -> dict[
         ]
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         elements: Array
-        if value.name == "attention_mask" and len(shape) == 2:
+        if value.name in given:
+            elements, dtype = given[value.name], given[value.name].dtype
+        elif value.name in makers:
+            elements = makers[value.name](random, shape)
+        elif value.name == "attention_mask" and len(shape) == 2:
             lengths = np.linspace(shape[1], 0, shape[0], endpoint=False)
             elements = np.arange(shape[1]) < lengths[:, None]
         elif dtype.kind in "biu":
-            elements = random.integers(0, 1000 if value.name == "input_ids" else 2, shape)
+            elements = random.integers(0, 1000 if value.name.endswith("input_ids") else 2, shape)
         else:
             elements = random.standard_normal(shape)
         inputs[value.name] = np.asarray(elements, dtype)
@@ -51,12 +76,25 @@ def make_inputs(model: Path, extents: Mapping[str, int], seed: int = 0) -> dict[
     return inputs
 
 
-def expected_outputs(model: Path, inputs: Mapping[str, Array]) -> list[Array]:
-    """ONNX Runtime's, with graph optimisation off: some of its rewrites have changed answers."""
+def expected_outputs(
+    model: Path, inputs: Mapping[str, Array], kept: Sequence[str] = ()
+) -> list[Array]:
+    """ONNX Runtime's, with graph optimisation off: some of its rewrites have changed answers.
+
+    The values named in `kept` follow the model's outputs.
+    """
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    source: Path | bytes = model
+    if kept:
+        proto = onnx.load(model, load_external_data=False)
+        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in kept)
+        source = proto.SerializeToString()
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, str(model.absolute().parent))
+    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     return list(session.run(None, dict(inputs)))
 
 

@@ -67,14 +67,24 @@ def compile_model(model: Path, module: Path, flags: Sequence[str] = ()) -> None:
     run_command([tool_path("plait-compile"), model, "-o", module, *flags])
 
 
+def input_flags(inputs: Mapping[str, NDArray[Any]], folder: str) -> list[str]:
+    """Saves the inputs in `folder`, and gives the flags that read them."""
+    for index, array in enumerate(inputs.values()):
+        np.save(f"{folder}/{index}.npy", array)
+    return [f"--input={name}=@{folder}/{index}.npy" for index, name in enumerate(inputs)]
+
+
+def run_on(
+    command: Sequence[Word], inputs: Mapping[str, NDArray[Any]]
+) -> tuple[list[NDArray[Any]], str]:
+    """For a tool that takes --input and --output. Gives the results, and what it printed."""
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder) / "results.npy"
+        printed = run_command([*command, *input_flags(inputs, folder), f"--output=*{results}"])
+        return load_arrays(results), printed
+
+
 def run_module(
     module: Path, inputs: Mapping[str, NDArray[Any]], flags: Sequence[str] = ()
 ) -> tuple[list[NDArray[Any]], str]:
-    """Gives the results, and what plait-run-module printed."""
-    with tempfile.TemporaryDirectory() as folder:
-        command: list[Word] = [tool_path("plait-run-module"), f"--module={module}", *flags]
-        for index, (name, array) in enumerate(inputs.items()):
-            np.save(f"{folder}/{index}.npy", array)
-            command.append(f"--input={name}=@{folder}/{index}.npy")
-        printed = run_command([*command, f"--output=*{folder}/results.npy"])
-        return load_arrays(Path(folder) / "results.npy"), printed
+    return run_on([tool_path("plait-run-module"), f"--module={module}", *flags], inputs)

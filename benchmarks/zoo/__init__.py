@@ -1,0 +1,1 @@
+"""Models of many families, each against ONNX Runtime. `scripts/zoo` is the entry point."""
