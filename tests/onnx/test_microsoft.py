@@ -66,7 +66,8 @@ FUSED = [
          x=("n", 4, 5, 5), w=weights(4, 4, 3, 3), b=(4,)),
     case('y, "", "", y2 = ms.SkipLayerNormalization<epsilon=0.01>(x, s, g, b, c);'
          'y3, "", "", y4 = ms.SkipSimplifiedLayerNormalization(x, s, g, c);'
-         "y5 = SimplifiedLayerNormalization<axis=-1,epsilon=0.01,stash_type=1>(x, g)",
+         "y5 = SimplifiedLayerNormalization<axis=-1,epsilon=0.01,stash_type=1>(x, g);"
+         "y6 = LayerNormalization(x, g, b)", opset=11,
          x=("n", "m", 6), s=(1, "m", 6), g=(6,), b=(6,), c=(6,)),
     case("y, y2, y3 = ms.EmbedLayerNormalization(i, j, a, b, c, g, g, j);"
          'y4, y5 = ms.EmbedLayerNormalization(i, , a, a, , g, g, , i)',
@@ -120,6 +121,9 @@ QUANTISED = [
     case("y, y2 = ms.QEmbedLayerNormalization(i, j, a, b, c, d, d, j, s, t, u, s, t, z, w, z, w, z)",
          i=int32(0, 9, "n", "m"), j=int32(0, 2, "n", "m"), a=random_bytes(9, 6),
          b=random_bytes(8, 6), c=random_bytes(2, 6), d=random_bytes(6), **STEPS),
+    case("y = ms.MatMulBnb4<K=16,N=5,block_size=32,quant_type=0>(x, b, s);"
+         "y2 = ms.MatMulBnb4<K=16,N=5,block_size=32,quant_type=1>(x, b, s)", x=("m", 16),
+         b=integers(0, 256, 40, dtype="uint8"), s=(3,)),
     n_bits(4, 32, 96, 64, "packed"),
     n_bits(4, 16, 50, 37, "real"),
     n_bits(2, 16, 80, 5, "packed"),

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "compiler/import/compose/contractions.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/formulas.h"
 #include "compiler/import/compose/packed_product.h"
@@ -146,6 +147,38 @@ Tensor matmul_n_bits(const Node& node) {
   return cast(x.element(), plus_optional(packed_product(x, matrix), node, 5));
 }
 
+// What each of bitsandbytes' 4-bit codes stands for, in its formats FP4 and NF4.
+constexpr float kCodeValues[2][16] = {
+    {0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5, 1.0F / 6, 0.25, 0, -1.0F / 192, -2.0F / 3, -1,
+     -1.0F / 3, -0.5, -1.0F / 6, -0.25},
+    {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+     0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1}};
+
+Tensor matmul_bnb4(const Node& node) {
+  refuse_other_than(node, "training_mode", 0);
+  Builder& builder = node.builder();
+  const int64_t format = node.integer("quant_type");
+  if (format != 0 && format != 1) reject("quant_type is {}", format);
+  const auto bytes = std::as_bytes(std::span(kCodeValues[format]));
+  const Tensor values =
+      builder.constant({ElementType::kF32, {16}}, ir::Data({bytes.begin(), bytes.end()}));
+
+  const Shape shape = {node.integer("N"), node.integer("K")};
+  const int64_t block = checked_block(node.integer("block_size"));
+  const Tensor codes = reshape(node.input(1), {ceil_div(ir::element_count(shape), 2)});
+  const Tensor scales = reshape(widen(node.input(2)), {ceil_div(ir::element_count(shape), block)});
+  const Tensor weights = builder.compute(shape, [&](const Index& i) {
+    const Expr position = ir::flatten_index(shape, i);
+    // The first code of a byte is its high half.
+    const Expr byte = cast(ElementType::kI64, codes({floor_div(position, 2)}));
+    const Expr code = mod(select(equal(mod(position, 2), 0), floor_div(byte, 16), byte), 16);
+    return values({code}) * scales({floor_div(position, block)});
+  });
+  const Tensor& x = node.input(0);
+  return cast(x.element(),
+              matmul(widen(x), node.flag("transB", true) ? swap_axes(weights, 0, 1) : weights));
+}
+
 // One op reads only the rows that are asked for, so the table is never expanded.
 Tensor gather_block_quantised(const Node& node) {
   const Tensor& table = node.input(0);
@@ -207,6 +240,7 @@ constexpr Operator kQuantisedOperators[] = {
     {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
     {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
     {"MatMulNBits", 1, matmul_n_bits},
+    {"MatMulBnb4", 1, matmul_bnb4},
     {"GatherBlockQuantized", 1, gather_block_quantised},
 };
 

@@ -178,7 +178,8 @@ constexpr Operator kNormalisationOperators[] = {
     {"BatchNormalization", 7, batch_normalisation},
     {"InstanceNormalization", 1, instance_normalisation},
     {"GroupNormalization", 18, group_normalisation},
-    {"LayerNormalization", 17, layer_normalisation},
+    // ONNX has it from opset 17, but ONNX Runtime's optimiser writes it in any.
+    {"LayerNormalization", 1, layer_normalisation},
     {"RMSNormalization", 23, rms_normalisation},
     // ONNX Runtime's earlier name for it, which it puts in the default domain.
     {"SimplifiedLayerNormalization", 1, rms_normalisation},
