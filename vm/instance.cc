@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "vm/chaining.h"
 
 namespace plait::vm {
 namespace {
@@ -54,6 +55,7 @@ Instance::~Instance() {
 
 Instance::Routine Instance::prepare(const schema::FunctionT& function) const {
   Routine routine = {.function = &function, .type = FunctionType::parse(function.type)};
+  routine.code = chain_results(function.code);
   for (const schema::Constant& constant : function.constants) {
     routine.constants.push_back(value_of(constant));
   }

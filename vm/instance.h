@@ -36,6 +36,7 @@ class Instance {
   struct Routine {
     const schema::FunctionT* function;
     FunctionType type;
+    std::vector<int32_t> code;  // See chain_results.
     std::vector<Slot> constants;
     std::vector<int32_t> reference_registers;
     std::vector<int32_t> argument_positions;

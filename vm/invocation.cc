@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "vm/chaining.h"
 
 namespace plait::vm {
 namespace {
@@ -151,7 +152,7 @@ Slot* Invocation::push_frame(const Routine& routine) {
          quote(routine.function->name), frames_.size(), kMostFrames, format_size(kMostStackBytes));
   }
   if (end > stack_.size()) stack_.resize(end);
-  frames_.push_back({&routine, base, routine.function->code.data()});
+  frames_.push_back({&routine, base, routine.code.data()});
   std::ranges::copy(routine.constants, stack_.data() + start);
   std::fill(stack_.data() + base, stack_.data() + end, Slot{});
   return stack_.data() + base;
@@ -224,10 +225,16 @@ inline bool Invocation::call_import(const int32_t*& position, Slot* registers) {
 // Each handler ends in its own indirect jump, which predicts far better than one shared switch.
 Invocation::State Invocation::interpret() {
 #define PLAIT_HANDLER_ADDRESS(enumerator, mnemonic, layout) &&enumerator,
-  static const void* const kHandlers[] = {PLAIT_OPCODES(PLAIT_HANDLER_ADDRESS)};
+#define PLAIT_CHAINED_ADDRESS(enumerator) &&enumerator##Chained,
+  static const void* const kHandlers[] = {PLAIT_OPCODES(PLAIT_HANDLER_ADDRESS)
+                                              PLAIT_CHAINED_OPCODES(PLAIT_CHAINED_ADDRESS)};
   const std::vector<std::string>& strings = instance_->module().contents().strings;
   const int32_t* pc = nullptr;
   Slot* registers = nullptr;
+  int64_t a = 0;  // A chained handler's first operand, and then its result.
+  // The last backward jump. Loading its distance again would make each trip wait for the last.
+  const int32_t* loop_end = nullptr;
+  const int32_t* loop_start = nullptr;
 
   // clang-format off
 #define SLOT(field) registers[pc[field]]
@@ -237,19 +244,28 @@ Invocation::State Invocation::interpret() {
 #define ENTER_TOP_FRAME() pc = frames_.back().position; registers = top_registers(); DISPATCH()
 #define HANDLE(opcode, statement) \
   opcode: statement; pc += 1 + info_of(Opcode::opcode).layout.size(); DISPATCH()
-#define HANDLE_JUMP(opcode, condition, label)                   \
-  opcode: if (condition) {                                      \
-    if (pc[label] <= 0) poll();                                 \
-    pc += pc[label]; DISPATCH();                                \
-  }                                                             \
-  pc += (label) + 1; DISPATCH()
+#define HANDLE_CHAINED(opcode, result) \
+  opcode: a = INT(2); opcode##Chained: INT(1) = a = (result); pc += 4; DISPATCH()
+#define JUMP(label)                                                             \
+  if (pc == loop_end) [[likely]] { poll(); pc = loop_start; DISPATCH(); }       \
+  if (pc[label] <= 0) { poll(); loop_end = pc; loop_start = pc + pc[label]; }   \
+  pc += pc[label]; DISPATCH()
+#define HANDLE_JUMP(opcode, condition) \
+  opcode: a = INT(1); opcode##Chained: if (condition) [[likely]] { JUMP(3); } pc += 4; DISPATCH()
 
   ENTER_TOP_FRAME();
 
+  HANDLE_CHAINED(kAdd,            bits(a) + bits(INT(3)));
+  HANDLE_CHAINED(kSub,            bits(a) - bits(INT(3)));
+  HANDLE_CHAINED(kMul,            bits(a) * bits(INT(3)));
+  HANDLE_CHAINED(kAnd,            a & INT(3));
+  HANDLE_CHAINED(kOr,             a | INT(3));
+  HANDLE_CHAINED(kXor,            a ^ INT(3));
+  HANDLE_CHAINED(kShiftLeft,      bits(a) << (INT(3) & 63));
+  HANDLE_CHAINED(kShiftRight,     a >> (INT(3) & 63));
+  HANDLE_CHAINED(kShiftRightZero, bits(a) >> (INT(3) & 63));
+
   HANDLE(kMove,           SLOT(1) = SLOT(2));
-  HANDLE(kAdd,            INT(1) = bits(INT(2)) + bits(INT(3)));
-  HANDLE(kSub,            INT(1) = bits(INT(2)) - bits(INT(3)));
-  HANDLE(kMul,            INT(1) = bits(INT(2)) * bits(INT(3)));
   HANDLE(kAddChecked,     INT(1) = add_checked(INT(2), INT(3)));
   HANDLE(kMulChecked,     INT(1) = multiply_checked(INT(2), INT(3)));
   HANDLE(kDivFloor,       INT(1) = divide_flooring(INT(2), INT(3)).quotient);
@@ -263,12 +279,6 @@ Invocation::State Invocation::interpret() {
   HANDLE(kLess,           INT(1) = INT(2) < INT(3));
   HANDLE(kLessEqual,      INT(1) = INT(2) <= INT(3));
   HANDLE(kSelect,         SLOT(1) = INT(2) != 0 ? SLOT(3) : SLOT(4));
-  HANDLE(kAnd,            INT(1) = INT(2) & INT(3));
-  HANDLE(kOr,             INT(1) = INT(2) | INT(3));
-  HANDLE(kXor,            INT(1) = INT(2) ^ INT(3));
-  HANDLE(kShiftLeft,      INT(1) = bits(INT(2)) << (INT(3) & 63));
-  HANDLE(kShiftRight,     INT(1) = INT(2) >> (INT(3) & 63));
-  HANDLE(kShiftRightZero, INT(1) = bits(INT(2)) >> (INT(3) & 63));
 
   HANDLE(kMoveFloat,      SLOT(1) = SLOT(2));
   HANDLE(kAddFloat,       REAL(1) = REAL(2) + REAL(3));
@@ -293,11 +303,11 @@ Invocation::State Invocation::interpret() {
   HANDLE(kStoreFloat,     instance_->store(pc[1], SLOT(2)));
   HANDLE(kStoreRef,       instance_->store(pc[1], SLOT(2)));
 
-  HANDLE_JUMP(kJump,          true,             1);
-  HANDLE_JUMP(kJumpEqual,     INT(1) == INT(2), 3);
-  HANDLE_JUMP(kJumpNotEqual,  INT(1) != INT(2), 3);
-  HANDLE_JUMP(kJumpLess,      INT(1) < INT(2),  3);
-  HANDLE_JUMP(kJumpLessEqual, INT(1) <= INT(2), 3);
+  kJump: JUMP(1);
+  HANDLE_JUMP(kJumpEqual,     a == INT(2));
+  HANDLE_JUMP(kJumpNotEqual,  a != INT(2));
+  HANDLE_JUMP(kJumpLess,      a < INT(2));
+  HANDLE_JUMP(kJumpLessEqual, a <= INT(2));
   // clang-format on
 
 kCall:

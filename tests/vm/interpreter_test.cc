@@ -106,6 +106,21 @@ TEST(Integers, ArithmeticWraps) {
   EXPECT_EQ(kInteger("max 3, -4"), 3);
 }
 
+TEST(Integers, AResultIsHandedOnOnlyWhereNoJumpArrives) {
+  Machine machine(R"(
+    export @main(i.a, i.count) -> i {
+      i.b = sub i.a, 1
+    ^top:
+      i.b = mul i.b, 3
+      i.b = sub i.b, i.a
+      i.b = sub i.a, i.b
+      i.count = sub i.count, 1
+      jump.ne i.count, 0, ^top
+      return i.b
+    })");
+  EXPECT_EQ(machine.run({5, 3}), Values{-38});
+}
+
 TEST(Integers, CheckedArithmeticFailsOnOverflow) {
   EXPECT_EQ(kInteger("add.checked 9223372036854775806, 1"), kMax);
   EXPECT_EQ(kInteger("mul.checked -6, 7"), -42);
