@@ -17,7 +17,7 @@ import onnx
 from benchmarks import models, reference, suite, tools
 
 ROW = "{:<44} {:>9} {:>9} {:>6}  {}"
-IN_FLIGHT = 3
+IN_FLIGHT = 4
 BUDGET_MIB = 200
 
 
@@ -68,6 +68,7 @@ def time_pipelines(bert: Subject, pair: list[str], options: argparse.Namespace) 
         "equal": bert.compile("equal", pair, goal),
         "slowed": bert.compile("slowed", [pair[0], f"{pair[1]},slow=3"], goal),
     }
+    os.sync()  # Or writing the modules out would take a core from a pipeline.
     # A count of calls, since a time would make the tool run again and again to find one.
     alone = suite.time_module(modules["one"], "--benchmark_min_time=2x")["seconds"]
     calls = max(round(options.seconds / alone), IN_FLIGHT)

@@ -9,14 +9,20 @@
 namespace plait::hal {
 namespace {
 
-// A sleep overshoots by tens of microseconds, so the last stretch is polled.
-void linger(const Operation& operation, Clock::time_point end) {
+// A sleep overshoots by tens of microseconds, so the last stretch is polled. A CPU with cores of
+// its own polls throughout: it would wake up cold, and the factor would multiply that delay too.
+void linger(const Operation& operation, const DeviceInfo& device, Clock::time_point end) {
+  const bool may_sleep = device.kind != "cpu" || device.spin.count() == 0;
   constexpr Clock::duration kPolled = std::chrono::microseconds(100);
   constexpr Clock::duration kLongestNap = std::chrono::milliseconds(1);
   while (operation.failure() == nullptr) {
     const Clock::duration left = end - Clock::now();
     if (left.count() <= 0) return;
-    left > kPolled ? std::this_thread::sleep_for(std::min(left - kPolled, kLongestNap)) : relax();
+    if (may_sleep && left > kPolled) {
+      std::this_thread::sleep_for(std::min(left - kPolled, kLongestNap));
+    } else {
+      relax();
+    }
   }
 }
 
@@ -42,7 +48,7 @@ void Observation::record(const Operation& operation, Activity activity) noexcept
     const auto length = (activity.end - activity.start) * factor_;
     activity.start = std::max(activity.start, summary_.end);
     activity.end = activity.start + std::chrono::duration_cast<Clock::duration>(length);
-    linger(operation, activity.end);
+    linger(operation, *activity.device, activity.end);
     activity.end = std::clamp(Clock::now(), activity.start, activity.end);
   }
   if (summary_.device == nullptr) summary_.start = activity.start;
