@@ -1,6 +1,7 @@
 #include "compiler/import/onnx_import.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "compiler/import/onnx/census.h"
 #include "compiler/import/onnx/extra_outputs.h"
 #include "compiler/import/onnx/scope.h"
@@ -18,6 +19,14 @@ void check_supported(const onnx::Model& model) {
   if (!unsupported.empty()) fail(ErrorCode::kUnsupported, "unsupported operators: {}", unsupported);
 }
 
+const compose::Tensor& output_tensor(const onnx::ValueInfoProto& declared, size_t position,
+                                     const compose::Value& value) {
+  if (value.is_tensor() && declared.container.empty()) return *value.tensor;
+  const std::string_view found = is_true(value.present) ? "a sequence" : "an optional";
+  fail(ErrorCode::kUnsupported, "output {} {}: {} is not supported as an output", position,
+       quote(declared.name), declared.container.empty() ? found : declared.container);
+}
+
 void import_graph(const onnx::Model& model, const ImportOptions& options, ir::Program& program) {
   const onnx::GraphProto& graph = model.graph;
   onnx::Importer importer(model);
@@ -27,9 +36,10 @@ void import_graph(const onnx::Model& model, const ImportOptions& options, ir::Pr
     const std::string_view name = graph.inputs[n].name;
     scope.define(name, importer.builder.input(std::string(name), types[n]));
   }
-  const std::vector<compose::Tensor> outputs = scope.add_graph(graph);
+  const compose::ValueList outputs = scope.add_graph(graph);
   for (size_t n = 0; n < outputs.size(); ++n) {
-    importer.builder.add_output(std::string(graph.outputs[n].name), outputs[n]);
+    importer.builder.add_output(std::string(graph.outputs[n].name),
+                                output_tensor(graph.outputs[n], n, outputs[n]));
   }
   if (options.keep) onnx::add_extra_outputs(scope, options);
   importer.builder.finish(program);

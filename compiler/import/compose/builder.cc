@@ -98,6 +98,12 @@ Expr Builder::new_symbol(std::string_view hint, ir::Interval bounds, int64_t typ
   return ir::symbol({name, bounds.min, bounds.max, std::clamp(typical, bounds.min, bounds.max)});
 }
 
+bool Builder::is_within_first_symbols(const Expr& dimension, size_t count) const {
+  return std::ranges::all_of(collect(dimension, ir::ScalarOp::kSymbol), [&](const Expr& symbol) {
+    return symbol_names_.at(symbol.symbol().name) < count;
+  });
+}
+
 void Builder::name(const Tensor& tensor, std::string_view name) {
   std::string& current = function_.ops[tensor.id()].name;
   if (current.empty()) current = name;

@@ -90,6 +90,9 @@ class Builder {
   // Every symbol comes from here, unless it is the extent of an input.
   Expr new_symbol(std::string_view hint, ir::Interval bounds = kAnyExtent,
                   int64_t typical = ir::kDefaultTypicalExtent);
+  size_t symbol_count() const { return symbol_names_.size(); }
+  // Whether a dimension could have been made when there were `count` symbols.
+  bool is_within_first_symbols(const Expr& dimension, size_t count) const;
   // Makes a new symbol the next dimension that callers pass to a private function.
   void add_argument(const Expr& symbol) { function_.arguments.push_back(symbol); }
 

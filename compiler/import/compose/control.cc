@@ -20,10 +20,13 @@ class Block {
       : builder_(builder),
         first_(builder.next_id()),
         origin_(builder.origin()),
-        outer_symbols_(builder.symbol_names_.size()) {}
+        outer_symbols_(builder.symbol_count()) {}
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   ~Block() { discard(); }
+
+  // Leaves the block's ops where they are.
+  void keep() { discarded_ = true; }
 
   // Takes the block's ops out of the builder's function. Its own inputs are `given`.
   void close(const Values& results, const Values& given = {}) {
@@ -43,9 +46,7 @@ class Block {
 
   // Whether a dimension means the same outside.
   bool is_outer(const Expr& dimension) const {
-    return std::ranges::all_of(collect(dimension, ir::ScalarOp::kSymbol), [&](const Expr& symbol) {
-      return builder_.symbol_names_.at(symbol.symbol().name) < outer_symbols_;
-    });
+    return builder_.is_within_first_symbols(dimension, outer_symbols_);
   }
 
   // In terms of the builder's function.
@@ -233,6 +234,12 @@ bool find_varying(const Values& before, const Values& after, Varying& varying) {
 }
 
 }  // namespace
+
+void all_or_nothing(Builder& builder, const std::function<void()>& build) {
+  Block block(builder);
+  build();
+  block.keep();
+}
 
 Values branch(Builder& builder, const Expr& condition, const std::function<Values()>& then,
               const std::function<Values()>& otherwise) {

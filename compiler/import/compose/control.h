@@ -12,6 +12,9 @@
 
 namespace plait::compiler::compose {
 
+// Builds in line. If `build` throws, its requirements, reads and calls are taken back.
+void all_or_nothing(Builder& builder, const std::function<void()>& build);
+
 // If the condition is known, builds just that side, in line.
 Values branch(Builder& builder, const Expr& condition, const std::function<Values()>& then,
               const std::function<Values()>& otherwise);

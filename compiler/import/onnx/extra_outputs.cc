@@ -39,6 +39,9 @@ void add_extra_outputs(Scope& scope, const ImportOptions& options) {
   for (SourceValue& value : values) {
     value.is_output =
         std::ranges::count(model.graph.outputs, value.name, &ValueInfoProto::name) > 0;
+    if (value.obstacle.empty() && !scope.value_of(value.name)->is_tensor()) {
+      value.obstacle = "is a sequence or an optional";
+    }
   }
   for (const auto& [key, function] : model.functions) {
     const std::string obstacle = fmt::format(
@@ -46,7 +49,7 @@ void add_extra_outputs(Scope& scope, const ImportOptions& options) {
     list_values(function.nodes, fmt::format("{}/", function.name), obstacle, values);
   }
   for (const size_t n : options.keep(values)) {
-    scope.importer().builder.add_output(values[n].name, *scope.value_of(values[n].name));
+    scope.importer().builder.add_output(values[n].name, *scope.value_of(values[n].name)->tensor);
   }
 }
 

@@ -234,6 +234,10 @@ std::string_view find_string(pbf_reader in, uint32_t field) {
 ValueInfoProto read_value_info(const pbf_reader& in) {
   const std::optional<pbf_reader> tensor_type = find_message(find_message(in, 2), 1);
   ValueInfoProto info{.name = find_string(in, 1), .is_tensor = tensor_type.has_value()};
+  for (const auto& [field, name] :
+       {std::pair(4, "a sequence"), std::pair(5, "a map"), std::pair(9, "an optional")}) {
+    if (find_message(find_message(in, 2), field)) info.container = name;
+  }
   if (tensor_type) info.element_code = find_integer(*tensor_type, 1).value_or(0);
   std::optional<pbf_reader> shape = find_message(tensor_type, 2);
   if (shape) info.shape.emplace();

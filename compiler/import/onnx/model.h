@@ -73,6 +73,8 @@ struct DimensionProto {
 struct ValueInfoProto {
   std::string_view name;
   bool is_tensor = false;
+  // "a sequence", say, if it is declared as something else.
+  std::string_view container;
   int64_t element_code = 0;
   std::optional<std::vector<DimensionProto>> shape;
 };

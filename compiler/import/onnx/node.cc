@@ -20,6 +20,8 @@ T sole_value(const std::vector<T>& values, std::string_view name, std::string_vi
 
 }  // namespace
 
+Importer& Node::importer() const { return scope_.importer(); }
+
 compose::Builder& Node::builder() const { return scope_.importer().builder; }
 
 int64_t Node::opset() const { return default_opset(scope_.opsets()); }
@@ -28,15 +30,36 @@ std::string Node::describe_input(size_t position) const {
   return fmt::format("input {} {}", position, quote(proto_.inputs[position]));
 }
 
-const Tensor* Node::optional_input(size_t position) const {
+bool Node::has_input(size_t position) const {
   inputs_asked_for_ = std::max(inputs_asked_for_, position + 1);
-  return position < inputs_.size() && inputs_[position] ? &*inputs_[position] : nullptr;
+  return position < inputs_.size() && inputs_[position];
+}
+
+const Value& Node::value(size_t position) const {
+  if (!has_input(position)) reject("input {} is missing", position);
+  return *inputs_[position];
+}
+
+ValueList Node::values(size_t first) const {
+  ValueList all;
+  for (size_t position = first; position < inputs_.size(); ++position) {
+    all.push_back(value(position));
+  }
+  return all;
+}
+
+const compose::Sequence& Node::sequence(size_t position) const {
+  const Value& given = value(position);
+  return given.as_sequence(describe_input(position));
 }
 
 const Tensor& Node::input(size_t position) const {
-  const Tensor* tensor = optional_input(position);
-  if (!tensor) reject("input {} is missing", position);
-  return *tensor;
+  const Value& given = value(position);
+  return given.is_tensor() ? *given.tensor : given.as_tensor(describe_input(position));
+}
+
+const Tensor* Node::optional_input(size_t position) const {
+  return has_input(position) ? &input(position) : nullptr;
 }
 
 std::vector<Tensor> Node::inputs() const {
@@ -167,10 +190,27 @@ Tensor Node::tensor(std::string_view name) const {
   return scope_.importer().weights.load(*stored);
 }
 
-std::vector<Tensor> Node::inline_graph(std::string_view name) const {
-  const std::shared_ptr<const GraphProto>& graph = attribute(name).graph;
-  if (!graph) reject("attribute {} must be a graph", quote(name));
-  return scope_.nested().add_graph(*graph);
+const GraphProto& Node::graph(std::string_view name) const {
+  const std::shared_ptr<const GraphProto>& stored = attribute(name).graph;
+  if (!stored) reject("attribute {} must be a graph", quote(name));
+  return *stored;
+}
+
+ValueList Node::run_graph(std::string_view name, const ValueList& inputs) const {
+  const GraphProto& inner = graph(name);
+  if (inner.inputs.size() != inputs.size()) {
+    reject("its {} has {} inputs, not {}", name, inner.inputs.size(), inputs.size());
+  }
+  const compose::Origin origin = builder().origin();
+  Scope scope = scope_.nested();
+  for (size_t n = 0; n < inputs.size(); ++n) scope.define(inner.inputs[n].name, inputs[n]);
+  ValueList outputs = scope.add_graph(inner);
+  builder().set_origin(origin);
+  return outputs;
+}
+
+Names Node::strings(std::string_view name) const {
+  return has(name) ? attribute(name).strings : Names();
 }
 
 std::vector<int64_t> Node::integers(std::string_view name) const {

@@ -10,18 +10,21 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/import/compose/builder.h"
+#include "compiler/import/compose/value.h"
 #include "compiler/import/onnx/model.h"
 
 namespace plait::compiler::onnx {
 
 using compose::Expr;
 using compose::Tensor;
+using compose::Value;
+using compose::ValueList;
 
 class Scope;
+struct Importer;
 
 // Nothing stands for an optional one that is left out.
-using Operands = std::vector<std::optional<Tensor>>;
+using Operands = std::vector<std::optional<Value>>;
 using Attributes = std::map<std::string_view, const AttributeProto*>;
 
 class Node {
@@ -32,6 +35,7 @@ class Node {
         inputs_(std::move(inputs)),
         attributes_(std::move(attributes)) {}
 
+  Importer& importer() const;
   compose::Builder& builder() const;
   int64_t opset() const;
 
@@ -40,6 +44,11 @@ class Node {
   const Tensor* optional_input(size_t position) const;
   // At least one.
   std::vector<Tensor> inputs() const;
+  // For inputs that need not be tensors. `values` gives all from `first` on.
+  bool has_input(size_t position) const;
+  const Value& value(size_t position) const;
+  ValueList values(size_t first) const;
+  const compose::Sequence& sequence(size_t position) const;
   // Throws if the node has an input after the last one that was asked for.
   void check_inputs_used() const;
   // Outside the default domain, throws if it has an attribute that was not asked for.
@@ -75,12 +84,14 @@ class Node {
   std::string_view string(std::string_view name) const;
   ElementType element_type(std::string_view name, std::optional<ElementType> fallback = {}) const;
   Tensor tensor(std::string_view name) const;
-  // Adds the nodes of a graph without inputs, and gives its outputs.
-  std::vector<Tensor> inline_graph(std::string_view name) const;
+  const GraphProto& graph(std::string_view name) const;
+  // Adds the nodes of that graph, and gives its outputs.
+  ValueList run_graph(std::string_view name, const ValueList& inputs) const;
   // Empty if the node lacks it.
   std::vector<int64_t> integers(std::string_view name) const;
   std::vector<double> reals(std::string_view name) const;
-  // Either of those as a constant vector.
+  Names strings(std::string_view name) const;
+  // Integers or floats as a constant vector.
   Tensor list(std::string_view name, ElementType type) const;
 
   // Which of `spellings` a string is. The first is the default.

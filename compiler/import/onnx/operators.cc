@@ -16,15 +16,19 @@ Tensor map_in_working_type(const Tensor& x, const std::function<Expr(const Expr&
 struct Application {
   const Node& node;
 
-  Results operator()(Tensor (*definition)(const Node&)) const { return {definition(node)}; }
-  Results operator()(Results (*definition)(const Node&)) const { return definition(node); }
-  Results operator()(Expr (*formula)(const Expr&)) const {
+  ValueList operator()(Tensor (*definition)(const Node&)) const { return {definition(node)}; }
+  ValueList operator()(ValueList (*definition)(const Node&)) const { return definition(node); }
+  ValueList operator()(Results (*definition)(const Node&)) const {
+    const Results results = definition(node);
+    return {results.begin(), results.end()};
+  }
+  ValueList operator()(Expr (*formula)(const Expr&)) const {
     return {map_in_working_type(node.input(0), formula)};
   }
-  Results operator()(Expr (*formula)(const Expr&, const Node&)) const {
+  ValueList operator()(Expr (*formula)(const Expr&, const Node&)) const {
     return {map_in_working_type(node.input(0), [&](const Expr& x) { return formula(x, node); })};
   }
-  Results operator()(Expr (*formula)(const Expr&, const Expr&)) const {
+  ValueList operator()(Expr (*formula)(const Expr&, const Expr&)) const {
     return {map(node.input(0), node.input(1), formula)};
   }
 };
@@ -32,11 +36,11 @@ struct Application {
 std::multimap<std::string_view, const Operator*> index_operators() {
   std::multimap<std::string_view, const Operator*> index;
   for (const std::span<const Operator> family :
-       {math_operators(), shape_operators(), indexing_operators(), reduction_operators(),
-        normalisation_operators(), linear_operators(), image_operators(), detection_operators(),
-        signal_operators(), selection_operators(), packing_operators(),
-        linear_attention_operators(), transformer_operators(), quantised_operators(),
-        scattering_operators()}) {
+       {container_operators(), control_flow_operators(), recurrent_operators(), math_operators(),
+        shape_operators(), indexing_operators(), reduction_operators(), normalisation_operators(),
+        linear_operators(), image_operators(), detection_operators(), signal_operators(),
+        selection_operators(), packing_operators(), linear_attention_operators(),
+        transformer_operators(), quantised_operators(), scattering_operators()}) {
     for (const Operator& row : family) index.emplace(row.name, &row);
   }
   return index;
@@ -44,8 +48,8 @@ std::multimap<std::string_view, const Operator*> index_operators() {
 
 }  // namespace
 
-Results Operator::apply(const Node& node) const {
-  Results results = std::visit(Application{node}, definition);
+ValueList Operator::apply(const Node& node) const {
+  ValueList results = std::visit(Application{node}, definition);
   node.check_inputs_used();
   node.check_attributes_used();
   return results;

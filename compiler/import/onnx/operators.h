@@ -22,16 +22,20 @@ struct Operator {
   // The outputs from the node, or a formula for each element of its one or two inputs. A formula of
   // one input sees floats narrower than f32 as f32.
   std::variant<Tensor (*)(const Node&), Results (*)(const Node&), Expr (*)(const Expr&),
-               Expr (*)(const Expr&, const Node&), Expr (*)(const Expr&, const Expr&)>
+               Expr (*)(const Expr&, const Node&), Expr (*)(const Expr&, const Expr&),
+               ValueList (*)(const Node&)>
       definition;
 
-  Results apply(const Node& node) const;
+  ValueList apply(const Node& node) const;
 };
 
 // Null if there is none for that opset of the default domain.
 const Operator* find_operator(std::string_view name, int64_t opset);
 
 std::span<const Operator> math_operators();
+std::span<const Operator> container_operators();
+std::span<const Operator> control_flow_operators();
+std::span<const Operator> recurrent_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> scattering_operators();

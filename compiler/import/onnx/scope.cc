@@ -1,7 +1,10 @@
 #include "compiler/import/onnx/scope.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/import/compose/control.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/onnx/census.h"
 
@@ -11,6 +14,8 @@ namespace {
 constexpr std::string_view kPlacePrefix = "node ";
 // Inlining can multiply the size of a model at every level.
 constexpr int64_t kMaxScopes = 1 << 20;
+// How many of the latest guesses are doubted when a node fails.
+constexpr size_t kMostDoubts = 8;
 
 // Producers first, and otherwise as given.
 std::vector<size_t> sort_nodes(const std::vector<NodeProto>& nodes) {
@@ -50,7 +55,18 @@ std::vector<size_t> sort_nodes(const std::vector<NodeProto>& nodes) {
   return order;
 }
 
+void check_declared_rank(const ValueInfoProto& declared, const Value& value) {
+  if (!declared.shape || !value.tensor || value.tensor->rank() == std::ssize(*declared.shape))
+    return;
+  reject("{} has another rank than declared", quote(declared.name));
+}
+
 }  // namespace
+
+bool Importer::guess() {
+  guessers.push_back(builder.origin().source);
+  return !second_guesses.contains(guessers.back());
+}
 
 Scope::Scope(const Scope& parent, const Opsets& opsets, Attributes attributes)
     : importer_(parent.importer_),
@@ -71,14 +87,14 @@ Scope Scope::nested() {
   return inner;
 }
 
-void Scope::define(std::string_view name, std::optional<Tensor> value) {
+void Scope::define(std::string_view name, std::optional<Value> value) {
   if (name.empty()) return;
   if (initializers_.contains(name) || !values_.emplace(name, std::move(value)).second) {
     reject("the value {} is defined twice", quote(name));
   }
 }
 
-std::optional<Tensor> Scope::value_of(std::string_view name) {
+std::optional<Value> Scope::value_of(std::string_view name) {
   if (name.empty()) return std::nullopt;
   if (const auto found = values_.find(name); found != values_.end()) return found->second;
   if (!initializers_.contains(name)) {
@@ -134,7 +150,7 @@ void Scope::add_node(const NodeProto& node, const compose::Origin& origin) {
   builder.set_origin(origin);
   Operands outputs;
   if (const Operator* row = operator_for(node, opsets_)) {
-    for (const Tensor& result : row->apply({*this, node, inputs, attributes_of(node)})) {
+    for (const Value& result : row->apply({*this, node, inputs, attributes_of(node)})) {
       outputs.emplace_back(result);
     }
   } else {
@@ -148,8 +164,9 @@ void Scope::add_node(const NodeProto& node, const compose::Origin& origin) {
       fail(ErrorCode::kUnsupported, "output {} {} is not supported", n, quote(node.outputs[n]));
     }
     // A pinned node that only passes a value on still has to bring it to its device.
-    if (origin.device && outputs[n]->id() < first_new) outputs[n] = copy(*outputs[n]);
-    if (depth_ == 0) builder.name(*outputs[n], node.outputs[n]);
+    std::optional<Tensor>& tensor = outputs[n]->tensor;
+    if (tensor && origin.device && tensor->id() < first_new) tensor = copy(*tensor);
+    if (tensor && depth_ == 0) builder.name(*tensor, node.outputs[n]);
     define(node.outputs[n], outputs[n]);
   }
 }
@@ -159,6 +176,7 @@ void Scope::add_nodes(const std::vector<NodeProto>& nodes) {
     const compose::Origin origin = origin_of(nodes[n], n);
     try {
       add_node(nodes[n], origin);
+      ++nodes_added_;
     } catch (const Error& error) {
       // The innermost node is enough, as its name starts with those of the others.
       if (std::string_view(error.what()).starts_with(kPlacePrefix)) throw;
@@ -167,16 +185,57 @@ void Scope::add_nodes(const std::vector<NodeProto>& nodes) {
   }
 }
 
-std::vector<Tensor> Scope::add_graph(const GraphProto& graph) {
-  for (const TensorProto& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
-  add_nodes(graph.nodes);
-  std::vector<Tensor> outputs;
-  for (const ValueInfoProto& output : graph.outputs) {
-    const std::optional<Tensor> value = value_of(output.name);
-    if (!value) reject("output {} {} has no value", outputs.size(), quote(output.name));
-    outputs.push_back(*value);
+Scope::Attempt Scope::attempt(const GraphProto& graph, bool is_strict) {
+  const auto inputs = values_;
+  const std::vector<std::string>& guessers = importer_.guessers;
+  const size_t earlier_guesses = guessers.size();
+  Attempt attempt;
+  nodes_added_ = 0;
+  try {
+    all_or_nothing(importer_.builder, [&] {
+      add_nodes(graph.nodes);
+      for (const ValueInfoProto& output : graph.outputs) {
+        const std::optional<Value> value = value_of(output.name);
+        if (!value) reject("output {} {} has no value", attempt.outputs.size(), quote(output.name));
+        if (is_strict && guessers.size() > earlier_guesses) check_declared_rank(output, *value);
+        attempt.outputs.push_back(*value);
+      }
+    });
+  } catch (const Error& error) {
+    if (guessers.size() == earlier_guesses || error.code() == ErrorCode::kResourceExhausted) throw;
+    attempt.error = error;
+    attempt.progress = nodes_added_ + attempt.outputs.size();
+    for (size_t n = guessers.size();
+         n-- > earlier_guesses && attempt.guessers.size() < kMostDoubts;) {
+      if (std::ranges::count(attempt.guessers, guessers[n]) == 0)
+        attempt.guessers.push_back(guessers[n]);
+    }
+    values_ = inputs;
   }
-  return outputs;
+  return attempt;
+}
+
+ValueList Scope::add_graph(const GraphProto& graph) {
+  for (const TensorProto& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
+  const auto change_guess = [&](const std::string& node) {
+    if (importer_.second_guesses.erase(node) == 0) importer_.second_guesses.insert(node);
+  };
+  // A changed guess stays if it lets more of the graph be added.
+  Attempt best = attempt(graph, true);
+  while (best.error && !best.guessers.empty()) {
+    const std::string doubted = best.guessers.front();
+    best.guessers.erase(best.guessers.begin());
+    change_guess(doubted);
+    Attempt other = attempt(graph, true);
+    if (!other.error || other.progress > best.progress) {
+      best = std::move(other);
+    } else {
+      change_guess(doubted);
+    }
+  }
+  if (best.error && best.progress >= graph.nodes.size()) best = attempt(graph, false);
+  if (best.error) throw Error(*best.error);
+  return best.outputs;
 }
 
 }  // namespace plait::compiler::onnx

@@ -43,6 +43,9 @@ bool Signature::is_batch(const std::string& name) const {
 ir::TensorType Signature::type_of(size_t input,
                                   const std::map<std::string, ir::Symbol>& bounds) const {
   const ValueInfoProto& info = graph_.inputs[input];
+  if (!info.container.empty()) {
+    fail(ErrorCode::kUnsupported, "{} is not supported as an input", info.container);
+  }
   if (!info.is_tensor) fail(ErrorCode::kUnsupported, "is not a tensor");
   if (!info.shape) fail(ErrorCode::kUnsupported, "has no shape, and ranks must be static");
   ir::TensorType type{element_type_of(info.element_code)};

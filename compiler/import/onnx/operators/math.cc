@@ -191,7 +191,6 @@ constexpr Operator kMathOperators[] = {
     {"BitwiseXor", 18, exclusive_or},
     {"BitShift", 11, bit_shift},
 
-    {"Identity", 1, [](const Node& n) { return n.input(0); }},
     {"Dropout", 7, dropout},
     {"Cast", 6, [](const Node& n) { return cast_elements(n, n.element_type("to")); }},
     {"CastLike", 15, [](const Node& n) { return cast_elements(n, n.input(1).element()); }},

@@ -1,4 +1,4 @@
-// Operators that make a tensor from a shape, give one another shape, or branch on shapes.
+// Operators that make a tensor from a shape, or give one another shape.
 #include <algorithm>
 
 #include "base/error.h"
@@ -115,11 +115,6 @@ Tensor expand(const Node& node) {
   return broadcast_to(x, broadcast_shapes(node.builder(), x.shape(), node.extents(1)));
 }
 
-// Exporters write this for code that tests a shape, so the condition is often known.
-Results if_node(const Node& node) {
-  return node.inline_graph(node.constant(0) != 0 ? "then_branch" : "else_branch");
-}
-
 constexpr Operator kShapeOperators[] = {
     {"Constant", 1, constant_node},
     {"ConstantOfShape", 9, constant_of_shape},
@@ -135,7 +130,6 @@ constexpr Operator kShapeOperators[] = {
     {"Transpose", 1, transpose_node},
     {"Expand", 8, expand},
     {"Tile", 6, [](const Node& n) { return tile(n.input(0), n.dimensions(1)); }},
-    {"If", 1, if_node},
 };
 
 }  // namespace
