@@ -47,7 +47,8 @@ class UpdateRun {
         touch(position, /*writes=*/true);
         store_scalar(op_.type.element, &bytes_[position * size_of(op_.type.element)], element);
       }
-      for (size_t axis = points_.size(); axis-- > 0 && ++variables_[axis] == points_[axis];) {
+      for (size_t axis = points_.size(); axis-- > 0;) {
+        if (++variables_[axis] < points_[axis]) break;
         variables_[axis] = 0;
       }
     }

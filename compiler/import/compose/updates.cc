@@ -150,7 +150,7 @@ Tensor scatter_tuples(const Tensor& x, const Tensor& indices, const Tensor& valu
   const Shape tuples = without_axis(indices.shape(), indices.rank() - 1);
   const Shape slice = join(from(x.shape(), length), {});
   const Shape expected = join(tuples, slice);
-  
+
   for (int axis = 0; axis < values.rank(); ++axis) {
     require(equal(values.extent(axis), expected[axis]));
   }
