@@ -75,7 +75,19 @@ namespace plait {
   /* so it must be complete and never be written again. */                                         \
   X(kShareDerived, "hal.share.derived", "iir:r")                                                   \
   /* (index in Program.parts): the next queue operations are that function's steps */              \
-  X(kEnterPart, "hal.enter.part", "i:")
+  X(kEnterPart, "hal.enter.part", "i:")                                                            \
+  /* (index in Program.imports, wait, tensors...): calls it, and may suspend the invocation */     \
+  X(kImportCall, "hal.import.call", "ir*:")                                                        \
+  /* (position) -> a result of that call, once: its done fence, and then its tensors. Each of */   \
+  /* those is writable, and shares its memory with nothing. */                                     \
+  X(kImportResult, "hal.import.result", "i:r")                                                     \
+  /* (index in Program.state, extents...) -> its tensor, which is ready with the work submitted */ \
+  /* so far. One that is still unused starts as zeros of the extents, if there are any. */         \
+  X(kStateLoad, "hal.state.load", "i*:r")                                                          \
+  /* (index in Program.state, tensor that has its buffer to itself) */                             \
+  X(kStateStore, "hal.state.store", "ir:")                                                         \
+  /* (index in Program.state, count, wait) -> fence. Adds that many to its first extent. */        \
+  X(kStateExtend, "hal.state.extend", "iir:r")
 // clang-format on
 
 enum class HalImport : uint8_t {

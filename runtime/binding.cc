@@ -13,8 +13,22 @@
 namespace plait::runtime {
 namespace {
 
-std::vector<DeviceSpec> merge_specs(const Program& program, std::span<const DeviceSpec> overrides) {
-  std::vector<DeviceSpec> specs(program.devices().begin(), program.devices().end());
+// Its place in `specs`, where it is added unless it can be one of them.
+size_t join_spec(std::vector<DeviceSpec>& specs, const DeviceSpec& spec) {
+  for (size_t place = 0; place < specs.size(); ++place) {
+    std::vector<std::string> kinds = specs[place].kinds;
+    std::erase_if(kinds,
+                  [&](const auto& kind) { return std::ranges::count(spec.kinds, kind) == 0; });
+    if (specs[place].name != spec.name || kinds.empty()) continue;
+    specs[place].kinds = std::move(kinds);
+    return place;
+  }
+  specs.push_back(spec);
+  return specs.size() - 1;
+}
+
+std::vector<DeviceSpec> merge_specs(const Program& program, std::vector<DeviceSpec> specs,
+                                    std::span<const DeviceSpec> overrides) {
   if (!overrides.empty() && overrides.size() != specs.size()) {
     std::vector<std::string> declared;
     for (const DeviceSpec& spec : specs) declared.push_back(quote(spec.to_string()));
@@ -101,25 +115,53 @@ hal::ExecutableTarget target_of(const schema::ExecutableT& executable) {
   return {executable.abi_version, executable.architecture, executable.features};
 }
 
-Binding::Binding(const Program& program, std::span<const DeviceSpec> overrides) {
-  const schema::ProgramT& stored = program.module()->program();
-  const auto in_module = [&](const auto& step) {
-    try {
-      for (size_t i = 0; i < stored.devices.size(); ++i) step(i);
-    } catch (const Error& error) {
-      throw error.at(program.module()->name());
+std::vector<Ref<Binding>> Binding::bind(std::span<const Ref<Program>> programs,
+                                        std::span<const DeviceSpec> overrides) {
+  const Program& last = *programs.back();
+  std::vector<DeviceSpec> specs(last.devices().begin(), last.devices().end());
+  // For each device of each program, its place in `specs`.
+  std::vector<std::vector<size_t>> places(programs.size());
+  for (size_t p = 0; p + 1 < programs.size(); ++p) {
+    for (const DeviceSpec& spec : programs[p]->devices())
+      places[p].push_back(join_spec(specs, spec));
+  }
+  for (size_t place = 0; place < specs.size(); ++place) places.back().push_back(place);
+  specs = merge_specs(last, std::move(specs), overrides);
+
+  const auto for_each_device = [&](const auto& step) {
+    for (size_t p = 0; p < programs.size(); ++p) {
+      try {
+        for (size_t i = 0; i < places[p].size(); ++i) step(p, i, programs[p]->module()->program());
+      } catch (const Error& error) {
+        throw error.at(programs[p]->module()->name());
+      }
     }
   };
-  std::vector<DeviceSpec> specs = merge_specs(program, overrides);
-  in_module([&](size_t i) { keep_compiled_kinds(specs[i], stored, i); });
-  devices_ = drivers::open_devices(specs);
-  in_module([&](size_t i) {
-    const hal::Device& device = *devices_[i];
-    executables_.push_back(choose_executable(device, stored, stored.devices[i]->executables));
-    alignments_.push_back(device.info().kind == "cpu" ? 1 : kGpuAddressAlignment);
-    descriptions_.add(device.info().name, selector_of(specs[i], device), device.info().description,
-                      plait_device_info{.queues = static_cast<size_t>(device.info().queues)});
+  for_each_device([&](size_t p, size_t i, const schema::ProgramT& stored) {
+    if (i < stored.devices.size()) keep_compiled_kinds(specs[places[p][i]], stored, i);
   });
+  std::vector<std::shared_ptr<hal::Device>> devices;
+  std::ranges::move(drivers::open_devices(specs), std::back_inserter(devices));
+  std::vector<Ref<Binding>> bindings(programs.size());
+  std::ranges::generate(bindings, make_ref<Binding>);
+  for_each_device([&](size_t p, size_t i, const schema::ProgramT& stored) {
+    bindings[p]->add(devices[places[p][i]], specs[places[p][i]], stored);
+  });
+  return bindings;
+}
+
+void Binding::add(std::shared_ptr<hal::Device> device, const DeviceSpec& spec,
+                  const schema::ProgramT& program) {
+  const size_t index = devices_.size();
+  executables_.push_back(
+      index < program.devices.size()
+          ? choose_executable(*device, program, program.devices[index]->executables)
+          : std::nullopt);
+  const hal::DeviceInfo& info = device->info();
+  alignments_.push_back(info.kind == "cpu" ? 1 : kGpuAddressAlignment);
+  descriptions_.add(info.name, selector_of(spec, *device), info.description,
+                    plait_device_info{.queues = static_cast<size_t>(info.queues)});
+  devices_.push_back(std::move(device));
 }
 
 hal::Device* Binding::device(int64_t index) const {

@@ -33,9 +33,11 @@ using DeviceDescriptions = InfoList<plait_device_info, DeviceDescription>;
 // result in a device's own memory keeps the device open but not the weights loaded. Thread-safe.
 class Binding final : public Object {
  public:
-  // `overrides` is empty, or has a spec for each logical device. Throws if a device is absent or
-  // cannot run the program's code.
-  Binding(const Program& program, std::span<const DeviceSpec> overrides);
+  // One for each program. Logical devices that have the same name and a kind in common are one
+  // device. The last binding has them all: its own first, and then the others in order. `overrides`
+  // is empty, or has a spec for each of those. Throws if a device is absent or cannot run its code.
+  static std::vector<Ref<Binding>> bind(std::span<const Ref<Program>> programs,
+                                        std::span<const DeviceSpec> overrides);
 
   // These take a logical device's index or kHostDevice, which gives a null device, and throw on
   // anything else.
@@ -50,10 +52,13 @@ class Binding final : public Object {
   const DeviceDescriptions& descriptions() const { return descriptions_; }
 
  private:
+  void add(std::shared_ptr<hal::Device> device, const DeviceSpec& spec,
+           const schema::ProgramT& program);
+
   hal::TimelinePool timelines_;
   Ref<hal::BufferPool> host_buffers_ = hal::BufferPool::for_host();
   DeviceDescriptions descriptions_;
-  std::vector<std::unique_ptr<hal::Device>> devices_;
+  std::vector<std::shared_ptr<hal::Device>> devices_;
   // For each device.
   std::vector<std::optional<uint32_t>> executables_;
   std::vector<uint64_t> alignments_;

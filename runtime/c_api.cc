@@ -71,12 +71,15 @@ const Struct& understood(const Struct* pointer, std::string_view name) {
   return *pointer;
 }
 
-// An older caller knows the struct only up to `first_size`. The rest takes its defaults.
+// An older caller knows less of the struct, but `first_size` at least. The rest takes its defaults.
 template <typename Struct>
 Struct completed(const Struct* pointer, std::string_view name, size_t first_size) {
-  if (required(pointer, name).struct_size != first_size) return understood(pointer, name);
+  const size_t size = required(pointer, name).struct_size;
+  if (size < first_size || size >= sizeof(Struct) || size % alignof(Struct) != 0) {
+    return understood(pointer, name);
+  }
   Struct whole = {};
-  std::memcpy(&whole, pointer, first_size);
+  std::memcpy(&whole, pointer, size);
   return whole;
 }
 
@@ -138,7 +141,31 @@ Ref<ParameterFile> load_parameters(const plait_parameters_options& options) {
   return file;
 }
 
+Ref<HostFunction> adopt_host_function(const plait_host_function& given, const Ref<Loan>& loan) {
+  if (given.call == nullptr) reject("a host function's call is NULL");
+  const auto body = [given, loan](HostCall& call) {
+    const std::unique_ptr<plait_error, void (*)(plait_error*)> failure(
+        given.call(given.user_data, &call, call.inputs().size(), call.inputs().data()),
+        plait_error_release);
+    if (failure) throw Error(failure->error);
+  };
+  return make_ref<HostFunction>(&required(given.name, "a host function's name"),
+                                &required(given.signature, "a host function's signature"), body);
+}
+
 Ref<Context> create_context(Program& program, const plait_context_options& options) {
+  Parts parts;
+  for (size_t i = 0; i < options.dependency_count; ++i) {
+    plait_module* module = (&required(options.dependencies, "dependencies"))[i];
+    parts.programs.emplace_back(static_cast<Program*>(&required(module, "a dependency")));
+  }
+  parts.programs.emplace_back(&program);
+  std::vector<Ref<Loan>> loans;
+  for (size_t i = 0; i < options.host_function_count; ++i) {
+    const plait_host_function* given = (&required(options.host_functions, "host_functions"))[i];
+    parts.host_functions.push_back(adopt_host_function(understood(given, "a host function"),
+                                                       loans.emplace_back(make_ref<Loan>())));
+  }
   std::vector<DeviceSpec> specs;
   for (size_t i = 0; i < options.device_count; ++i) {
     const char* text = (&required(options.device_specs, "device_specs"))[i];
@@ -151,9 +178,20 @@ Ref<Context> create_context(Program& program, const plait_context_options& optio
   }
   Ref<hal::Observer> observer;
   if (options.on_dispatch != nullptr || options.on_operation != nullptr) {
-    observer = make_ref<Reporter>(program.module()->program(), options);
+    observer = make_ref<Reporter>(parts.programs, options);
   }
-  return Context::create(Ref(&program), specs, std::move(files), std::move(observer));
+  Ref<Context> context = Context::create(parts, specs, files, std::move(observer));
+  for (size_t i = 0; i < loans.size(); ++i) {
+    loans[i]->confirm(options.host_functions[i]->release, options.host_functions[i]->user_data);
+  }
+  return context;
+}
+
+Error error_of(plait_code code, const char* message) {
+  if (code < PLAIT_INVALID_ARGUMENT || code > PLAIT_INTERNAL) {
+    reject("{} is not the code of an error", static_cast<int>(code));
+  }
+  return {static_cast<ErrorCode>(code), &required(message, "message")};
 }
 
 Ref<TensorHandle> wrap_tensor(const plait_tensor_view& view, const Ref<Loan>& loan) {
@@ -197,6 +235,10 @@ using namespace plait;
 using namespace plait::runtime;
 
 const char* plait_version(void) { return PLAIT_VERSION; }
+
+plait_error* plait_error_create(plait_code code, const char* message) {
+  return guarded([&] { throw error_of(code, message); });
+}
 
 plait_code plait_error_code(const plait_error* error) {
   return error != nullptr ? static_cast<plait_code>(error->error.code()) : PLAIT_OK;
@@ -280,6 +322,25 @@ int64_t plait_context_peak_bytes(const plait_context* context, size_t index) {
   return binding.device(static_cast<int64_t>(index))->buffers().use().peak;
 }
 
+plait_error* plait_context_reset_state(plait_context* context) {
+  return guarded([&] {
+    const auto& self = static_cast<Context&>(required(context, "context"));
+    self.state().reset(self.binding().timelines());
+  });
+}
+
+plait_error* plait_host_call_result(plait_host_call* call, size_t index, const int64_t* shape,
+                                    void** data) {
+  return guarded([&] {
+    void*& result = required(data, "data");
+    result = static_cast<HostCall&>(required(call, "call")).allocate_result(index, shape);
+  });
+}
+
+plait_error* plait_host_call_poll(plait_host_call* call) {
+  return guarded([&] { static_cast<HostCall&>(required(call, "call")).poll(); });
+}
+
 plait_error* plait_semaphore_create(uint64_t value, plait_semaphore** semaphore) {
   return guarded([&] {
     plait_semaphore*& result = required(semaphore, "semaphore");
@@ -304,10 +365,7 @@ plait_error* plait_semaphore_signal(plait_semaphore* semaphore, uint64_t value) 
 plait_error* plait_semaphore_fail(plait_semaphore* semaphore, plait_code code,
                                   const char* message) {
   return guarded([&] {
-    if (code < PLAIT_INVALID_ARGUMENT || code > PLAIT_INTERNAL) {
-      reject("{} is not the code of an error", static_cast<int>(code));
-    }
-    const Error cause(static_cast<ErrorCode>(code), &required(message, "message"));
+    const Error cause = error_of(code, message);
     Ref(&semaphore_of(semaphore))->fail(cause);
   });
 }

@@ -7,20 +7,8 @@
 #include "hal/failure.h"
 
 namespace plait::runtime {
-namespace {
 
-template <typename T>
-T* object_in(const vm::Value& value) {
-  return dynamic_cast<T*>(std::get<Ref<Object>>(value).get());
-}
-
-}  // namespace
-
-Call::Call(const Context& context)
-    : host_{.module = *context.program_->module(),
-            .binding = *context.binding_,
-            .parameters = *context.parameters_,
-            .observer = context.observer_.get()} {}
+Call::Call(const Context& context) : stack_(context) {}
 
 Call::Lease Call::lease(Context& context) {
   std::unique_ptr<Call> call;
@@ -38,13 +26,12 @@ Call::Lease Call::lease(Context& context) {
 
 void Call::recycle() noexcept {
   if (const Ref<Watch> watch = std::move(watch_)) watch->end();
-  invocation_.reset();
+  stack_.reset();
   arguments_.clear();
   inputs_.clear();
   results_.clear();
-  host_.blocking = nullptr;
-  host_.cancellation = nullptr;
-  host_.awaited = wait_ = ready_ = nullptr;
+  wait_ = ready_ = nullptr;
+  turn_ = nullptr;
   pledge_ = nullptr;
 
   const Ref<Context> context = std::move(context_);
@@ -54,7 +41,13 @@ void Call::recycle() noexcept {
 }
 
 void Call::accept(const plait_call& request) {
-  function_ = &context_->program().own(request.function);
+  const auto& modules = context_->modules();
+  for (module_ = 0; (function_ = modules[module_]->program->own(request.function)) == nullptr;) {
+    if (++module_ == modules.size()) {
+      reject("the function is not one of those of {}", host_.module.name());
+    }
+  }
+  state_use_ = state_use_of(modules, module_, *function_);
   check_counts(function_->signature(), request.input_count, request.output_count);
   if (request.input_count != 0 && request.inputs == nullptr) reject("inputs is NULL");
   if (request.output_count != 0 && request.outputs == nullptr) reject("outputs is NULL");
@@ -91,21 +84,33 @@ void Call::hand_out_results(const plait_call& request) const noexcept {
   for (size_t i = 0; i < results_.size(); ++i) request.outputs[i] = Ref(results_[i]).leak();
 }
 
-void Call::start_function() {
+Ref<hal::Fence> Call::join_waits() {
   host_.fences.clear();
   if (wait_) host_.fences.push_back(wait_.get());
   for (const Ref<TensorHandle>& input : inputs_) {
     if (input->ready() != nullptr) host_.fences.push_back(input->ready());
   }
-  arguments_.emplace_back(Ref<Object>(host_.join_fences()));
+  return host_.join_fences();
+}
+
+const hal::Fence* Call::take_turn() {
+  const hal::TimelinePool& timelines = host_.binding.timelines();
+  turn_ = Ref(new (timelines.blocks()) Turn(context_->state(), timelines));
+  host_.turn = turn_.get();
+  return turn_->earlier();
+}
+
+void Call::abandon_turn(const Error& failure) noexcept {
+  if (turn_) turn_->abandon(failure, state_use_ == StateUse::kChanges && stack_.has_executed());
+}
+
+void Call::start_function() {
+  if (turn_) turn_->begin();
+  arguments_.emplace_back(Ref<Object>(join_waits()));
   for (const Ref<TensorHandle>& input : inputs_) {
     arguments_.emplace_back(Ref<Object>(input->tensor()));
   }
-  host_.steps = {};
-  if (host_.observer != nullptr && !function_->signature().has_control_flow) {
-    host_.steps = function_->signature().steps;
-  }
-  invocation_.start(context_->instance_, function_->index(), arguments_, &host_);
+  stack_.start(module_, *function_, arguments_);
 }
 
 Ref<Binding> Call::binding_that_holds(const Tensor& tensor) const {
@@ -114,15 +119,15 @@ Ref<Binding> Call::binding_that_holds(const Tensor& tensor) const {
   for (const Ref<TensorHandle>& input : inputs_) {
     if (input->tensor()->buffer() == tensor.buffer()) return input->binding();
   }
-  return context_->binding_;
+  return context_->modules().back()->binding;
 }
 
 Ref<hal::Fence> Call::define_results() {
   const auto broken = [&](std::string_view what) {
-    fail(ErrorCode::kDataLoss, "{}: function {} returned {}", host_.module.name(),
-         quote(function_->name), what);
+    fail(ErrorCode::kDataLoss, "{}: function {} returned {}",
+         context_->modules()[module_]->program->module()->name(), quote(function_->name), what);
   };
-  const std::span<const vm::Value> values = invocation_.results();
+  const std::span<const vm::Value> values = stack_.results();
   Ref done(object_in<hal::Fence>(values[0]));
   if (!done && object_in<Object>(values[0]) != nullptr) broken("no fence");
   for (size_t i = 0; i < results_.size(); ++i) {
@@ -142,41 +147,46 @@ void Call::start_watch(const plait_call& request) {
   if (request.timeout_ns == 0 && request.cancel_token == nullptr && !may_leave_work) return;
   const hal::TimelinePool& timelines = host_.binding.timelines();
   watch_ = Ref(new (timelines.blocks())
-                   Watch({*function_, inputs_, wait_.get(), invocation_, timelines}));
+                   Watch({*function_, inputs_, wait_.get(), stack_.invocations(), timelines}));
   host_.cancellation = &watch_->work();
   watch_->begin(request, *context_->watchdog_);
 }
 
-bool Call::run_bytecode() {
-  if (watch_) watch_->enter_bytecode();
-  return invocation_.run() == vm::Invocation::State::kSuspended;
+Ref<hal::Fence> Call::gate(const hal::Fence* fence) {
+  return watch_ ? watch_->enter_wait(fence, turn_ && fence && fence == turn_->earlier()) : nullptr;
 }
 
 void Call::block_until(const hal::Fence* fence) {
-  const Ref<hal::Fence> gate = watch_ ? watch_->enter_wait(fence) : nullptr;
-  host_.blocking->wait(hal::timepoints_of(gate ? gate.get() : fence));
+  const Ref<hal::Fence> gated = gate(fence);
+  host_.blocking->wait(hal::timepoints_of(gated ? gated.get() : fence));
 }
 
 void Call::run_blocking() {
-  while (run_bytecode()) block_until(host_.awaited.get());
+  while (const Ref<hal::Fence> awaited = stack_.run(watch_.get())) block_until(awaited.get());
 }
 
 void Call::complete_blocking() try {
   while (const Ref<hal::Fence> defined = check_inputs()) block_until(defined.get());
   create_results();
+  if (state_use_ != StateUse::kNone) {
+    block_until(join_waits().get());
+    block_until(take_turn());
+  }
   start_function();
   run_blocking();
   block_until(define_results().get());
 } catch (...) {
-  if (!watch_) throw;
-  throw hal::unshared(watch_->stop(hal::current_failure()));
+  const Error failure = hal::current_failure();
+  const Error& cause = watch_ ? watch_->stop(failure) : failure;
+  abandon_turn(cause);
+  throw hal::unshared(cause);
 }
 
-void Call::initialize(Context& context) {
+void Call::initialize(Context& context, size_t module) {
   hal::BlockingCall blocking;
   const Lease call = lease(context);
   call->host_.blocking = &blocking;
-  call->invocation_.start_initializer(context.instance_, &call->host_);
+  call->stack_.start_initializer(module);
   call->run_blocking();
 }
 
@@ -192,7 +202,7 @@ void Call::invoke(Context& context, const plait_call& request) {
 
 void Call::invoke_async(Context& context, const plait_call& request, plait_fence wait,
                         plait_fence signal) {
-  const hal::TimelinePool& timelines = context.binding_->timelines();
+  const hal::TimelinePool& timelines = context.binding().timelines();
   Lease call = lease(context);
   call->accept(request);
   const bool defined = !call->check_inputs();
@@ -217,9 +227,9 @@ void Call::attempt(Step step) noexcept {
 }
 
 void Call::after(const hal::Fence* fence, Step step) {
-  const Ref<hal::Fence> gate = watch_ ? watch_->enter_wait(fence) : nullptr;
+  const Ref<hal::Fence> gated = gate(fence);
   host_.binding.timelines().when_resolved(
-      hal::timepoints_of(gate ? gate.get() : fence),
+      hal::timepoints_of(gated ? gated.get() : fence),
       [this, step](const Error* failure) { failure != nullptr ? finish(failure) : attempt(step); });
 }
 
@@ -229,18 +239,22 @@ void Call::check_and_begin() {
 }
 
 void Call::begin() {
+  state_use_ == StateUse::kNone ? start() : after(join_waits().get(), &Call::await_turn);
+}
+
+void Call::start() {
   start_function();
   advance();
 }
 
 void Call::advance() {
-  if (run_bytecode()) {
-    after(std::exchange(host_.awaited, nullptr).get(), &Call::advance);
+  if (const Ref<hal::Fence> awaited = stack_.run(watch_.get())) {
+    after(awaited.get(), &Call::advance);
     return;
   }
   const Ref<hal::Fence> done = define_results();
   // The application's handles alone now decide how long the results' memory is taken.
-  invocation_.reset();
+  stack_.invocations()[module_].reset();
   results_.clear();
   after(done.get(), &Call::succeed);
 }
@@ -255,6 +269,9 @@ void Call::finish(const Error* failure) noexcept {
 }
 
 void Call::report(const Error* failure) noexcept {
+  if (failure != nullptr) abandon_turn(*failure);
+  // It ends last, so that calls which use the state give their signals in order.
+  const Ref<Turn> turn = std::move(turn_);
   const Ref<Pledge> pledge = std::move(pledge_);
   const Ref<hal::Fence> ready = std::move(ready_);
   // Whoever sees the signal must find that the call has let go of its inputs and its context, and

@@ -7,13 +7,12 @@
 #include <vector>
 
 #include "base/ref.h"
+#include "runtime/call_stack.h"
 #include "runtime/context.h"
-#include "runtime/hal_imports.h"
 #include "runtime/input_check.h"
 #include "runtime/tensor_handle.h"
 #include "runtime/timeline.h"
 #include "runtime/watch.h"
-#include "vm/invocation.h"
 
 namespace plait::runtime {
 
@@ -27,7 +26,7 @@ class Call {
   static void invoke(Context& context, const plait_call& request);
   static void invoke_async(Context& context, const plait_call& request, plait_fence wait,
                            plait_fence signal);
-  static void initialize(Context& context);
+  static void initialize(Context& context, size_t module);
 
  private:
   struct Recycle {
@@ -46,6 +45,11 @@ class Call {
   Ref<hal::Fence> check_inputs();
   void create_results();
   void hand_out_results(const plait_call& request) const noexcept;
+  // Of the wait fence and the inputs.
+  Ref<hal::Fence> join_waits();
+  // For a function that uses the state, once that has been reached. Gives the fence to begin after.
+  const hal::Fence* take_turn();
+  void abandon_turn(const Error& failure) noexcept;
   // These two need all inputs to be defined.
   void start_function();
   // Returns the fence after which the results are ready.
@@ -54,8 +58,8 @@ class Call {
 
   // Once the inputs and the wait fence are known.
   void start_watch(const plait_call& request);
-  // These two are cut short by a timeout or a cancellation.
-  bool run_bytecode();  // Returns whether it is suspended.
+  // A fence that follows `fence`, but that a timeout or a cancellation fails.
+  Ref<hal::Fence> gate(const hal::Fence* fence);
   void block_until(const hal::Fence* fence);
 
   void run_blocking();
@@ -67,6 +71,8 @@ class Call {
   void after(const hal::Fence* fence, Step step);
   void check_and_begin();
   void begin();
+  void await_turn() { after(take_turn(), &Call::start); }
+  void start();
   void advance();
   void succeed() { finish(nullptr); }
   void finish(const Error* failure) noexcept;
@@ -74,12 +80,15 @@ class Call {
 
   Ref<Context> context_;  // Null while it is idle.
   const Function* function_ = nullptr;
+  size_t module_ = 0;
+  StateUse state_use_ = StateUse::kNone;
   InputCheck input_check_;
   std::vector<Ref<TensorHandle>> inputs_;
   std::vector<Ref<TensorHandle>> results_;
   std::vector<vm::Value> arguments_;
-  HalHost host_;
-  vm::Invocation invocation_;
+  CallStack stack_;
+  HalHost& host_ = stack_.host();
+  Ref<Turn> turn_;
   Ref<Watch> watch_;  // Null without a timeout or a token.
 
   // Null in a blocking call.

@@ -1,29 +1,66 @@
 #include "runtime/context.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "drivers/registry.h"
 #include "runtime/call.h"
 #include "runtime/hal_imports.h"
 
 namespace plait::runtime {
+namespace {
 
-Context::Context(Ref<Program> program, std::span<const DeviceSpec> overrides,
-                 std::vector<Ref<ParameterFile>> files, Ref<hal::Observer> observer)
-    : program_(std::move(program)),
-      observer_(std::move(observer)),
-      parameters_(program_->parameters_from(std::move(files))),
-      binding_(make_ref<Binding>(*program_, overrides)),
-      instance_(program_->module(), hal_imports()) {
+// The files go to each program that has parameters. If none has, they are refused.
+std::vector<std::shared_ptr<ParameterSet>> find_parameters(
+    std::span<const Ref<Program>> programs, const std::vector<Ref<ParameterFile>>& files) {
+  const auto has_some = [](const Ref<Program>& program) {
+    return program->info().parameter_count != 0;
+  };
+  const bool are_used = std::ranges::any_of(programs, has_some);
+  std::vector<std::shared_ptr<ParameterSet>> sets;
+  for (const Ref<Program>& program : programs) {
+    sets.push_back(program->parameters_from(
+        has_some(program) || !are_used ? files : std::vector<Ref<ParameterFile>>()));
+  }
+  return sets;
+}
+
+}  // namespace
+
+Context::Context(const Parts& parts, std::span<const DeviceSpec> overrides,
+                 const std::vector<Ref<ParameterFile>>& files, Ref<hal::Observer> observer)
+    : observer_(std::move(observer)) {
+  const std::vector<std::vector<Link>> links = link_imports(parts);
+  const auto parameters = find_parameters(parts.programs, files);
+  const std::vector<Ref<Binding>> bindings = Binding::bind(parts.programs, overrides);
+  size_t globals = 0;
+  for (size_t i = 0; i < parts.programs.size(); ++i) {
+    const Ref<vm::Module>& module = parts.programs[i]->module();
+    modules_.push_back(std::unique_ptr<LinkedModule>(new LinkedModule{parts.programs[i],
+                                                                      links[i],
+                                                                      parameters[i],
+                                                                      bindings[i],
+                                                                      globals,
+                                                                      {module, hal_imports()}}));
+    globals += module->program().state.size();
+  }
+  state_ = make_ref<State>(globals);
+  if (!parts.host_functions.empty()) {
+    const DeviceSpec host = DeviceSpec::parse("host=cpu,threads=1,spin=0");
+    host_device_ = std::move(drivers::open_devices({&host, 1})[0]);
+  }
   idle_calls_.reserve(Call::kMostIdle);
 }
 
 Context::~Context() { watchdog_->close(); }
 
-Ref<Context> Context::create(Ref<Program> program, std::span<const DeviceSpec> overrides,
-                             std::vector<Ref<ParameterFile>> files, Ref<hal::Observer> observer) {
-  Ref<Context> context(
-      new Context(std::move(program), overrides, std::move(files), std::move(observer)));
-  if (!context->instance_.initialized()) Call::initialize(*context);
+Ref<Context> Context::create(const Parts& parts, std::span<const DeviceSpec> overrides,
+                             const std::vector<Ref<ParameterFile>>& files,
+                             Ref<hal::Observer> observer) {
+  Ref<Context> context(new Context(parts, overrides, files, std::move(observer)));
+  for (size_t i = 0; i < context->modules_.size(); ++i) {
+    if (!context->modules_[i]->instance.initialized()) Call::initialize(*context, i);
+  }
   return context;
 }
 

@@ -1,4 +1,4 @@
-// A program that is bound to devices, with its code and weights in place.
+// Programs that are linked and bound to devices, with their code, weights and state in place.
 #pragma once
 
 #include <memory>
@@ -11,9 +11,9 @@
 #include "hal/observer.h"
 #include "runtime/binding.h"
 #include "runtime/handles.h"
-#include "runtime/program.h"
+#include "runtime/linking.h"
+#include "runtime/state.h"
 #include "runtime/watch.h"
-#include "vm/instance.h"
 
 namespace plait::runtime {
 
@@ -22,25 +22,31 @@ class Call;
 // Thread-safe. Each call that is under way keeps it alive.
 class Context final : public Object, public plait_context {
  public:
-  // Binds the devices, and runs the module's initializer on this thread. `observer` may be null.
-  static Ref<Context> create(Ref<Program> program, std::span<const DeviceSpec> overrides,
-                             std::vector<Ref<ParameterFile>> files, Ref<hal::Observer> observer);
+  // Binds the devices, and runs the modules' initializers on this thread. `observer` may be null.
+  static Ref<Context> create(const Parts& parts, std::span<const DeviceSpec> overrides,
+                             const std::vector<Ref<ParameterFile>>& files,
+                             Ref<hal::Observer> observer);
   ~Context() override;
 
-  const Program& program() const { return *program_; }
-  const Binding& binding() const { return *binding_; }
+  // Dependencies first.
+  const std::vector<std::unique_ptr<LinkedModule>>& modules() const { return modules_; }
+  // That of the last module, which has all the devices.
+  const Binding& binding() const { return *modules_.back()->binding; }
+  hal::Observer* observer() const { return observer_.get(); }
+  // Where host functions run. It exists only if there are some.
+  hal::Device& host_device() const { return *host_device_; }
+  State& state() const { return *state_; }
 
  private:
   friend class Call;
 
-  Context(Ref<Program> program, std::span<const DeviceSpec> overrides,
-          std::vector<Ref<ParameterFile>> files, Ref<hal::Observer> observer);
+  Context(const Parts& parts, std::span<const DeviceSpec> overrides,
+          const std::vector<Ref<ParameterFile>>& files, Ref<hal::Observer> observer);
 
-  const Ref<Program> program_;
   const Ref<hal::Observer> observer_;
-  const std::shared_ptr<ParameterSet> parameters_;
-  const Ref<Binding> binding_;
-  vm::Instance instance_;
+  std::vector<std::unique_ptr<LinkedModule>> modules_;
+  std::unique_ptr<hal::Device> host_device_;
+  Ref<State> state_;
   const Ref<Watchdog> watchdog_ = make_ref<Watchdog>();
 
   std::mutex mutex_;

@@ -10,15 +10,13 @@
 #include "base/hal_abi.h"
 #include "hal/command_buffer.h"
 #include "hal/queue.h"
-#include "runtime/tensor.h"
+#include "runtime/state_imports.h"
 
 namespace plait::runtime {
 namespace {
 
 using vm::Kind;
 using vm::NativeCall;
-
-HalHost& host_of(const NativeCall& call) { return *static_cast<HalHost*>(call.host()); }
 
 // Each of these takes the call's next argument of its kind.
 
@@ -41,13 +39,6 @@ hal::Device& take_device(NativeCall& call) {
   hal::Device* device = host_of(call).binding.device(call.integer());
   if (device == nullptr) reject("the module gives code to the host, which runs none");
   return *device;
-}
-
-std::span<const int64_t> take_other_integers(NativeCall& call) {
-  std::vector<int64_t>& integers = host_of(call).integers;
-  integers.resize(call.remaining(Kind::Integer));
-  for (int64_t& integer : integers) integer = call.integer();
-  return integers;
 }
 
 hal::Submission submission(const HalHost& host, hal::Affinity affinity, const hal::Fence* wait,
@@ -164,7 +155,7 @@ void constant(NativeCall& call) {
 }
 
 void parameter(NativeCall& call) {
-  const int64_t device = take_device(call).info().ordinal;
+  const int64_t device = call.integer();
   const ParameterSet::Entry& entry = host_of(call).parameters.at(call.integer());
   const auto evict = [file = entry.file](auto range) { file->evict(range); };
   give_weights(call, device, make_ref<MappedWeights>(entry.tensor->bytes, evict),
@@ -236,6 +227,7 @@ void execute(NativeCall& call) {
   host.buffers.resize(call.remaining(Kind::Reference));
   for (hal::Buffer*& buffer : host.buffers) buffer = call.object_or_null<hal::Buffer>("a buffer");
   Ref<hal::Fence> done = host.binding.timelines().one_shot();
+  host.has_executed = true;
   hal::queue_execute(submission(host, affinity, wait, *done, take_step(host)), commands,
                      {host.buffers, take_other_integers(call)});
   call.give(std::move(done));
@@ -285,6 +277,26 @@ void await(NativeCall& call) {
   if (!hal::reached(hal::timepoints_of(fence))) suspend_until(call, Ref(fence));
 }
 
+void import_call(NativeCall& call) {
+  HalHost& host = host_of(call);
+  const int64_t index = call.integer();
+  if (index < 0 || index >= std::ssize(host.module.program().imports)) {
+    reject("import {} does not exist", index);
+  }
+  host.passed.assign(1, Ref<Object>(take_fence(call)));
+  while (call.remaining(Kind::Reference) != 0)
+    host.passed.emplace_back(Ref<Object>(&take_tensor(call)));
+  host.import = index;
+  call.suspend();
+}
+
+void import_result(NativeCall& call) {
+  std::vector<vm::Value>& results = host_of(call).passed;
+  const int64_t index = call.integer();
+  if (index < 0 || index >= std::ssize(results)) reject("the import has no result {}", index);
+  call.give(std::move(std::get<Ref<Object>>(results[index])));
+}
+
 template <auto kLoad, bool kFloat>
 void load(NativeCall& call) {
   const hal::Buffer& buffer = take_buffer(call);
@@ -324,6 +336,11 @@ constexpr auto implementation_of(HalImport import) -> void (*)(NativeCall&) {
     case HalImport::kParameter: return parameter;
     case HalImport::kShareDerived: return share_derived;
     case HalImport::kEnterPart: return enter_part;
+    case HalImport::kImportCall: return import_call;
+    case HalImport::kImportResult: return import_result;
+    case HalImport::kStateLoad: return state_load;
+    case HalImport::kStateStore: return state_store;
+    case HalImport::kStateExtend: return state_extend;
   }
   return nullptr;
 }
@@ -334,6 +351,22 @@ constexpr std::array kNatives = {PLAIT_HAL_IMPORTS(PLAIT_NATIVE)};
 #undef PLAIT_NATIVE
 
 }  // namespace
+
+std::span<const int64_t> take_other_integers(NativeCall& call) {
+  std::vector<int64_t>& integers = host_of(call).integers;
+  integers.resize(call.remaining(Kind::Integer));
+  for (int64_t& integer : integers) integer = call.integer();
+  return integers;
+}
+
+Ref<hal::Fence> HalHost::copy(hal::Fence* wait, const Tensor& source, hal::Buffer& target) const {
+  if (source.bytes() == 0) return Ref(wait);
+  Ref<hal::Fence> done = binding.timelines().one_shot();
+  hal::Device* const home = target.home() != nullptr ? target.home() : source.buffer()->home();
+  hal::queue_copy(submission(*this, {home != nullptr ? home : binding.device(0)}, wait, *done),
+                  *source.buffer(), source.offset(), target, 0, source.bytes());
+  return done;
+}
 
 Ref<hal::Fence> HalHost::join_fences() const {
   if (fences.size() <= 1) return Ref(fences.empty() ? nullptr : fences[0]);

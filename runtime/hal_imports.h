@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,8 +14,11 @@
 #include "hal/observer.h"
 #include "runtime/binding.h"
 #include "runtime/parameters.h"
+#include "runtime/state.h"
+#include "runtime/tensor.h"
 #include "vm/module.h"
 #include "vm/native.h"
+#include "vm/value.h"
 
 namespace plait::runtime {
 
@@ -22,6 +26,8 @@ namespace plait::runtime {
 struct HalHost {
   // The union of `fences`, which are not null. Null if there are none.
   Ref<hal::Fence> join_fences() const;
+  // Copies to the start of `target` after `wait`, which may be null, and gives a fence for both.
+  Ref<hal::Fence> copy(hal::Fence* wait, const Tensor& source, hal::Buffer& target) const;
 
   const vm::Module& module;
   const Binding& binding;
@@ -31,16 +37,33 @@ struct HalHost {
   hal::Cancellation* cancellation = nullptr;
   // With an observer, the steps still to be submitted. Each hal.execute and hal.transfer is one.
   std::span<const std::unique_ptr<schema::StepT>> steps;
+  // Null unless the function uses the state.
+  Turn* turn = nullptr;
+  size_t first_global = 0;
+  bool has_executed = false;
 
   // No import blocks. One that must wait puts the fence here and suspends the invocation, which may
   // go on once that is reached.
   Ref<hal::Fence> awaited;
+  // Or it suspends for this one of Program.imports to be called. `passed` has a fence and the
+  // tensors, and must get the results in their place.
+  std::optional<size_t> import;
+  std::vector<vm::Value> passed;
 
   // Room for lists of arguments, kept so that a warm call needs no malloc.
   std::vector<int64_t> integers;
   std::vector<hal::Buffer*> buffers;
   std::vector<hal::Fence*> fences;
 };
+
+inline HalHost& host_of(const vm::NativeCall& call) { return *static_cast<HalHost*>(call.host()); }
+std::span<const int64_t> take_other_integers(vm::NativeCall& call);
+
+// Null if the reference is, or holds another kind of object.
+template <typename T>
+T* object_in(const vm::Value& value) {
+  return dynamic_cast<T*>(std::get<Ref<Object>>(value).get());
+}
 
 std::span<const vm::NativeFunction> hal_imports();
 

@@ -10,3 +10,4 @@ struct plait_context {};
 struct plait_tensor {};
 struct plait_semaphore {};
 struct plait_cancel_token {};
+struct plait_host_call {};

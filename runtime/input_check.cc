@@ -26,11 +26,8 @@ void check_count(const schema::SignatureT& signature, std::string_view noun,
 
 [[noreturn]] void mismatch(size_t index, const schema::TensorInfoT& expected, const Tensor& given,
                            std::string_view condition = {}) {
-  std::vector<int64_t> shape;
-  for (const auto& dimension : expected.shape) shape.push_back(dimension->extent);
-  reject("input {} {}: expected {}{}, got {}", index, quote(expected.name),
-         format_type(static_cast<ElementType>(expected.element_type), shape), condition,
-         format_type(given.element_type(), given.shape()));
+  reject("input {} {}: expected {}{}, got {}", index, quote(expected.name), format_type(expected),
+         condition, format_type(given.element_type(), given.shape()));
 }
 
 std::string describe_bounds(const schema::SymbolT& symbol) {
@@ -42,6 +39,12 @@ std::string describe_bounds(const schema::SymbolT& symbol) {
 }
 
 }  // namespace
+
+std::string format_type(const schema::TensorInfoT& tensor) {
+  std::vector<int64_t> shape;
+  for (const auto& dimension : tensor.shape) shape.push_back(dimension->extent);
+  return format_type(static_cast<ElementType>(tensor.element_type), shape);
+}
 
 void check_counts(const schema::SignatureT& signature, size_t inputs, size_t outputs) {
   check_count(signature, "input", signature.inputs, inputs);

@@ -11,6 +11,9 @@
 
 namespace plait::runtime {
 
+// "?x3xf32".
+std::string format_type(const schema::TensorInfoT& tensor);
+
 // Throws, naming the parameters, unless the function has that many of each.
 void check_counts(const schema::SignatureT& signature, size_t inputs, size_t outputs);
 

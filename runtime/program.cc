@@ -41,8 +41,8 @@ Function::TensorInfo::TensorInfo(const schema::TensorInfoT& tensor, const Symbol
   index_limit = tensor.index_limit;
 }
 
-Function::Function(const vm::Module& module, const schema::SignatureT& signature)
-    : signature_(signature), index_(module.find_export(signature.name, bytecode_type(signature))) {
+Function::Function(const schema::SignatureT& signature, int32_t index)
+    : signature_(signature), index_(index) {
   for (const auto& symbol : signature.symbols) {
     symbols_.add(
         plait_symbol_info{symbol->name.c_str(), symbol->min, symbol->max, symbol->typical});
@@ -61,15 +61,16 @@ Function::Function(const vm::Module& module, const schema::SignatureT& signature
 Program::Program(Ref<vm::Module> module) : module_(std::move(module)) {
   try {
     for (const auto& signature : module_->program().signatures) {
-      functions_.add(*module_, *signature);
+      functions_.add(*signature, module_->find_export(signature->name, bytecode_type(*signature)));
     }
     read_devices();
     read_parameters();
+    read_links();
   } catch (const Error& error) {
     fail(ErrorCode::kDataLoss, "{}: the module is damaged: {}", module_->name(), error.what());
   }
-  info_ = {functions_.size(),    functions_.data(),  device_specs_.size(),
-           device_specs_.data(), parameters_.size(), parameters_.data()};
+  info_ = {functions_.size(),  functions_.data(),  device_specs_.size(), device_specs_.data(),
+           parameters_.size(), parameters_.data(), imports_.size(),      imports_.data()};
 }
 
 void Program::read_devices() {
@@ -102,6 +103,26 @@ void Program::read_parameters() {
   }
 }
 
+void Program::read_links() {
+  const schema::ProgramT& program = module_->program();
+  for (const auto& import : program.imports) imports_.add(*import, -1);
+  for (const auto& signature : program.signatures) {
+    for (const uint32_t import : signature->imports) {
+      if (import >= imports_.size()) reject("import {} does not exist", import);
+    }
+  }
+  for (const auto& variable : program.state) {
+    const std::optional<ElementType> type = element_type_from_code(variable->element_type);
+    if (!type) reject("the global {} has an unknown element type", quote(variable->name));
+    const int64_t bytes = byte_size(*type, variable->shape);
+    if (variable->segment < 0) continue;
+    if (variable->segment >= std::ssize(module_->contents().segments) ||
+        std::ssize(module_->segment(variable->segment)) != bytes) {
+      reject("the initial value of the global {} does not fit it", quote(variable->name));
+    }
+  }
+}
+
 const Function& Program::find(std::optional<std::string_view> name) const {
   if (!name && functions_.size() == 1) return functions_[0];
   const std::string_view wanted = name.value_or("main");
@@ -115,11 +136,11 @@ const Function& Program::find(std::optional<std::string_view> name) const {
        fmt::join(others, ", "));
 }
 
-const Function& Program::own(const plait_function_info* function) const {
+const Function* Program::own(const plait_function_info* function) const {
   for (size_t i = 0; i < functions_.size(); ++i) {
-    if (&functions_[i] == function) return functions_[i];
+    if (&functions_[i] == function) return &functions_[i];
   }
-  reject("the function is not one of those of {}", module_->name());
+  return nullptr;
 }
 
 }  // namespace plait::runtime

@@ -16,10 +16,11 @@
 
 namespace plait::runtime {
 
-// An exported function that has a Signature.
+// An exported or an imported function that has a Signature.
 class Function : public plait_function_info {
  public:
-  Function(const vm::Module& module, const schema::SignatureT& signature);
+  // `index` is -1 for an import.
+  Function(const schema::SignatureT& signature, int32_t index);
 
   const schema::SignatureT& signature() const { return signature_; }
   // Among the module's functions.
@@ -57,8 +58,8 @@ class Program final : public Object, public plait_module {
 
   // With no name, the only function, or else "main". Throws kNotFound.
   const Function& find(std::optional<std::string_view> name) const;
-  // Throws unless `function` is one of this program's.
-  const Function& own(const plait_function_info* function) const;
+  // Null unless `function` is one of this program's.
+  const Function* own(const plait_function_info* function) const;
   // Contexts that give the same files get the same set. Throws unless they fit.
   std::shared_ptr<ParameterSet> parameters_from(std::vector<Ref<ParameterFile>> files) {
     return parameter_sets_.of(*module_, std::move(files));
@@ -67,9 +68,11 @@ class Program final : public Object, public plait_module {
  private:
   void read_devices();
   void read_parameters();
+  void read_links();
 
   Ref<vm::Module> module_;
   InfoList<plait_function_info, Function> functions_;
+  InfoList<plait_function_info, Function> imports_;
   std::vector<DeviceSpec> devices_;
   std::vector<const char*> device_specs_;
   InfoList<plait_parameter_info> parameters_;

@@ -29,12 +29,14 @@ int64_t ordinal_or_host(const hal::DeviceInfo* device) {
 
 }  // namespace
 
-Reporter::Reporter(const schema::ProgramT& program, const plait_context_options& options)
+Reporter::Reporter(std::span<const Ref<Program>> programs, const plait_context_options& options)
     : on_dispatch_(options.on_dispatch),
       on_operation_(options.on_operation),
       user_data_(options.user_data) {
-  for (const auto& signature : program.signatures) take_notes(*signature);
-  for (const auto& part : program.parts) take_notes(*part);
+  for (const Ref<Program>& program : programs) {
+    for (const auto& signature : program->module()->program().signatures) take_notes(*signature);
+    for (const auto& part : program->module()->program().parts) take_notes(*part);
+  }
 }
 
 void Reporter::take_notes(const schema::SignatureT& function) {

@@ -9,14 +9,14 @@
 
 #include "hal/observer.h"
 #include "plait/plait.h"
-#include "vm/module.h"
+#include "runtime/program.h"
 
 namespace plait::runtime {
 
-// The origin of an operation is the address of its Step in `program`, or null.
+// The origin of an operation is the address of its Step in one of `programs`, or null.
 class Reporter final : public hal::Observer {
  public:
-  Reporter(const schema::ProgramT& program, const plait_context_options& options);
+  Reporter(std::span<const Ref<Program>> programs, const plait_context_options& options);
 
   void record(const hal::Activity& activity) noexcept override;
   void conclude(const hal::Summary& summary) noexcept override;

@@ -56,7 +56,7 @@ void Watch::end() noexcept {
 
 const Error& Watch::stop(const Error& failure) noexcept {
   end();
-  if (!cause_) cause_ = hal::unshared(failure);
+  if (const std::scoped_lock lock(mutex_); !cause_) cause_ = hal::unshared(failure);
   work_->cancel(*cause_);
   return *cause_;
 }
@@ -65,13 +65,20 @@ void Watch::enter_bytecode() {
   const std::scoped_lock lock(mutex_);
   if (cause_) throw hal::unshared(*cause_);
   in_bytecode_ = true;
+  waits_for_state_ = false;
 }
 
-Ref<hal::Fence> Watch::enter_wait(const hal::Fence* fence) {
+void Watch::poll() {
+  const std::scoped_lock lock(mutex_);
+  if (cause_) throw hal::unshared(*cause_);
+}
+
+Ref<hal::Fence> Watch::enter_wait(const hal::Fence* fence, bool for_state) {
   Ref<hal::Fence> gate = latch(subject_.timelines, hal::timepoints_of(fence));
   const std::scoped_lock lock(mutex_);
   if (cause_) throw hal::unshared(*cause_);
   in_bytecode_ = false;
+  waits_for_state_ = for_state;
   return gate_ = std::move(gate);
 }
 
@@ -82,7 +89,7 @@ void Watch::trip(ErrorCode code) noexcept {
     const std::scoped_lock lock(mutex_);
     if (ended_ || cause_) return;
     cause_ = explain(code);
-    subject_.invocation.cancel();
+    for (vm::Invocation& invocation : subject_.invocations) invocation.cancel();
     gate = gate_;
   }
   work_->cancel(*cause_);
@@ -101,6 +108,7 @@ Error Watch::explain(ErrorCode code) const noexcept try {
 }
 
 std::string Watch::describe_state() const {
+  if (waits_for_state_) return "waiting for an earlier call that uses the state";
   if (is_pending(subject_.wait)) return "waiting for its wait fence";
   for (size_t i = 0; i < subject_.inputs.size(); ++i) {
     if (!is_pending(subject_.inputs[i]->ready())) continue;

@@ -33,7 +33,7 @@ class Watch final : public Object, public hal::Recycled {
     const Function& function;
     std::span<const Ref<TensorHandle>> inputs;
     const hal::Fence* wait;  // May be null.
-    vm::Invocation& invocation;
+    std::span<vm::Invocation> invocations;
     const hal::TimelinePool& timelines;
   };
 
@@ -53,7 +53,9 @@ class Watch final : public Object, public hal::Recycled {
   // The call says what it is about to do: run bytecode, or wait. Both throw if it has been tripped.
   void enter_bytecode();
   // The result follows `fence`, but also fails when this is tripped.
-  Ref<hal::Fence> enter_wait(const hal::Fence* fence);
+  Ref<hal::Fence> enter_wait(const hal::Fence* fence, bool for_state = false);
+  // Throws if it has been tripped. Thread-safe.
+  void poll();
 
   // Stops the bytecode, the wait and the devices, with kCancelled or kDeadlineExceeded.
   void trip(ErrorCode code) noexcept;
@@ -75,6 +77,7 @@ class Watch final : public Object, public hal::Recycled {
   std::mutex mutex_;
   bool ended_ = false;
   bool in_bytecode_ = false;
+  bool waits_for_state_ = false;
   Ref<hal::Fence> gate_;  // What enter_wait() gave last.
   std::optional<Error> cause_;
 

@@ -30,7 +30,7 @@ class ControlCode {
       PLAIT_ASSERT(op.is_control() || !op.is_tensor() || op.kind == ir::OpKind::kInput);
       if (op.kind == ir::OpKind::kRequire) frame_.require(op);
       if (op.kind == ir::OpKind::kRead) read(op);
-      if (op.kind == ir::OpKind::kCall) call(value);
+      if (op.kind == ir::OpKind::kCall) op.uses_global() ? use_global(value) : call(value);
       if (op.is_tensor() && users[value].empty() && !returned[value]) release(value);
       for (const ir::ValueId operand : op.operands()) {
         if (users[operand].back() == value && !returned[operand]) release(operand);
@@ -150,6 +150,21 @@ class ControlCode {
     code_.jump_if(again, top);
     code_.place(end);
     return carried;
+  }
+
+  void use_global(ir::ValueId value) {
+    const ir::Op& op = function_.ops[value];
+    vm::Operands arguments = {module_.globals.at(op.call.callee)};
+    for (const ir::Expr& dimension : op.details) arguments.push_back(value_of(dimension));
+    if (op.is(ir::Call::Form::kStore)) {
+      hal(HalImport::kStateStore, {arguments[0], held_.at(op.call.tensors[0]).tensor});
+    } else if (op.is(ir::Call::Form::kExtend)) {
+      done_ = hal(HalImport::kStateExtend, {arguments[0], arguments[1], done_})[0];
+    } else {
+      const vm::Reference tensor = hal(HalImport::kStateLoad, std::move(arguments))[0];
+      held_[value + 1] = {tensor, done_};
+      frame_.bind(function_.ops[value + 1].type.shape, tensor, "global " + quote(op.call.callee));
+    }
   }
 
   void call(ir::ValueId value) {

@@ -10,6 +10,7 @@
 #include "compiler/emit/frame_code.h"
 #include "compiler/emit/function_code.h"
 #include "compiler/emit/index_limits.h"
+#include "compiler/emit/link_code.h"
 #include "compiler/emit/signature.h"
 
 namespace plait::compiler {
@@ -49,7 +50,9 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
                             std::span<const Derivation> derivations, Kernels kernels,
                             const Profile& profile) {
   const IndexLimits limits(program);
+  const ir::ProgramEffects effects(program);
   ModuleCode module;
+  declare_links(module, program, limits);
   schema::ProgramT& description = module.builder.program();
   for (const auto& [key, value] : program.metadata) {
     auto& property = *description.metadata.emplace_back(std::make_unique<schema::PropertyT>());
@@ -71,6 +74,9 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
   ConstantCode constant_code(module);
   std::vector<std::vector<LoadedConstants>> constants(functions.size());
   const auto emit = [&](size_t index) {
+    if (functions[index]->linkage == ir::Linkage::kImported) {
+      return emit_import(module, *functions[index]);
+    }
     if (!functions[index]->is_straight()) return emit_control(module, *functions[index]);
     std::ranges::move(constant_code.load(functions[index], plans[index]),
                       std::back_inserter(constants[index]));
@@ -97,8 +103,9 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
     };
     if (function.linkage == ir::Linkage::kExported) {
       describe_interface(*description.signatures.emplace_back(describe(0)), function, limits);
+      describe_effects(*description.signatures.back(), effects.of(function.name), module);
     }
-    if (module.called.contains(function.name)) {
+    if (module.called.contains(function.name) && function.linkage != ir::Linkage::kImported) {
       steps += description.parts.emplace_back(describe(static_cast<int>(steps)))->steps.size();
     }
   }

@@ -38,6 +38,9 @@ struct ModuleCode {
   std::map<std::string, vm::FunctionBuilder*> functions;
   // Those that bytecode calls. The runtime checks the arguments of the others.
   std::set<std::string> called;
+  // By name, the positions in Program.imports and in Program.state.
+  std::map<std::string, int64_t> imports;
+  std::map<std::string, int64_t> globals;
 };
 
 // Constants that the initializer has put on a device.

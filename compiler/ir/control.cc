@@ -67,7 +67,7 @@ const Function& Callees::at(const std::string& name) const {
 }
 
 std::vector<std::string> callees_of(const Op& op) {
-  if (op.kind != OpKind::kCall) return {};
+  if (op.kind != OpKind::kCall || op.uses_global()) return {};
   if (op.call.form == Call::Form::kBranch) return {op.call.callee, op.call.otherwise};
   return {op.call.callee};
 }

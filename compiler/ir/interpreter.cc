@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "compiler/ir/control.h"
+#include "compiler/ir/effects.h"
 #include "compiler/ir/element_stream.h"
 #include "compiler/ir/ordered_ops.h"
 #include "compiler/ir/text.h"
@@ -90,8 +91,44 @@ struct Passed {
 struct Surroundings {
   const Callees& callees;
   const Parameters& parameters;
+  const Program& program;
+  Environment& environment;
   int depth = 0;
 };
+
+// Keeps the bytes that it has, and adds zeros.
+void grow_to_shape(Tensor& tensor) {
+  const std::optional<int64_t> size = byte_count(tensor.element, tensor.shape);
+  if (!size || *size < std::ssize(tensor.data.bytes())) {
+    fail(ErrorCode::kFailedCheck, "a global cannot get the extents [{}]",
+         fmt::join(tensor.shape, ", "));
+  }
+  std::vector<std::byte> bytes(*size);
+  std::ranges::copy(tensor.data.bytes(), bytes.begin());
+  tensor.data = Data(std::move(bytes));
+}
+
+Passed use_global(const Op& op, Passed passed, const Surroundings& surroundings) {
+  const auto [entry, is_new] = surroundings.environment.state.try_emplace(op.call.callee);
+  Tensor& tensor = entry->second;
+  if (is_new) {
+    const Program& program = surroundings.program;
+    const Global& global = program.globals[find_global(program, op.call.callee)];
+    tensor = {global.type.element, {}, global.data.value_or(Data())};
+    for (const Expr& extent : global.type.shape) tensor.shape.push_back(*extent.as_integer());
+    if (op.is(Call::Form::kLoad) && !op.details.empty())
+      tensor = {tensor.element, passed.dimensions};
+    grow_to_shape(tensor);
+  }
+  if (op.is(Call::Form::kLoad)) return {.tensors = {tensor}};
+  if (op.is(Call::Form::kStore)) {
+    tensor = std::move(passed.tensors[0]);
+  } else {
+    tensor.shape[0] += passed.dimensions[0];
+    grow_to_shape(tensor);
+  }
+  return {};
+}
 
 class Interpreter {
  public:
@@ -100,6 +137,7 @@ class Interpreter {
   Passed run(const Passed& arguments, const Surroundings& surroundings) {
     bind(function_.arguments, arguments.dimensions);
     bind(arguments.tensors);
+    if (function_.linkage == Linkage::kImported) return run_import(arguments, surroundings);
     bind(surroundings.parameters);
     const Definitions definitions(function_);
     std::multimap<ValueId, ValueId> requirements;
@@ -228,6 +266,22 @@ class Interpreter {
   }
 
  private:
+  Passed run_import(const Passed& arguments, const Surroundings& surroundings) {
+    const std::string name = quote(function_.name);
+    const auto supplied = surroundings.environment.imports.find(function_.name);
+    if (supplied == surroundings.environment.imports.end()) {
+      fail(ErrorCode::kNotFound, "nothing provides the import {}", name);
+    }
+    std::vector<Tensor> results = supplied->second(arguments.tensors);
+    if (results.size() != function_.outputs.size()) {
+      reject("{} gave {} results, not {}", name, results.size(), function_.outputs.size());
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      bind_input(function_.ops[function_.outputs[i].value].type, results[i]);
+    }
+    return {.tensors = std::move(results)};
+  }
+
   void control(ValueId value, const Surroundings& surroundings) {
     const Op& op = function_.ops[value];
     if (op.kind == OpKind::kResult) return bind_input(op.type, tensor(value));
@@ -252,6 +306,7 @@ class Interpreter {
     }
     Passed arguments = {evaluate(op.details)};
     for (const ValueId value : op.call.tensors) arguments.tensors.push_back(tensor(value));
+    if (op.uses_global()) return use_global(op, std::move(arguments), surroundings);
     const auto invoke = [&](const std::string& name) {
       return Interpreter(surroundings.callees.at(name)).run(arguments, surroundings);
     };
@@ -375,9 +430,14 @@ std::vector<Tensor> interpret(const Function& function, std::span<const Tensor> 
 }
 
 std::vector<Tensor> interpret(const Program& program, const Function& function,
-                              std::span<const Tensor> inputs, const Parameters& parameters) {
+                              std::span<const Tensor> inputs, const Parameters& parameters,
+                              Environment* environment) {
   const Passed arguments = {.tensors = {inputs.begin(), inputs.end()}};
-  return Interpreter(function).run(arguments, {Callees(program), parameters}).tensors;
+  Environment fresh;
+  const Callees callees(program);
+  const Surroundings surroundings = {callees, parameters, program,
+                                     environment != nullptr ? *environment : fresh};
+  return Interpreter(function).run(arguments, surroundings).tensors;
 }
 
 Data evaluate_constant(const Function& function, ValueId value) {

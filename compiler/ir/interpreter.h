@@ -26,9 +26,18 @@ using Parameters = std::map<ParameterName, Tensor>;
 std::vector<Tensor> interpret(const Function& function, std::span<const Tensor> inputs,
                               const Parameters& parameters = {});
 
-// The same, for a function that may call the others of its program.
+// What a context is to compiled code.
+struct Environment {
+  // The globals that have been used. Clearing it resets the state.
+  std::map<std::string, Tensor> state;
+  std::map<std::string, std::function<std::vector<Tensor>(std::span<const Tensor>)>> imports;
+};
+
+// The same, for a function that may call the others of its program. Without an environment, there
+// are no imports, and the globals have their initial values.
 std::vector<Tensor> interpret(const Program& program, const Function& function,
-                              std::span<const Tensor> inputs, const Parameters& parameters = {});
+                              std::span<const Tensor> inputs, const Parameters& parameters = {},
+                              Environment* environment = nullptr);
 
 // The elements of an op that depends on no input, symbol or parameter.
 Data evaluate_constant(const Function& function, ValueId value);

@@ -171,7 +171,8 @@ std::vector<Symbol> Function::symbols() const {
 }
 
 bool Function::is_straight() const {
-  return returned_dimensions.empty() && std::ranges::none_of(ops, &Op::is_control);
+  return linkage != Linkage::kImported && returned_dimensions.empty() &&
+         std::ranges::none_of(ops, &Op::is_control);
 }
 
 std::vector<std::vector<ValueId>> Function::users() const {

@@ -96,6 +96,14 @@ struct Call {
     // other dimensions and the tensors that it returns replace its leading arguments, and are the
     // op's results in the end.
     kLoop,
+    // For the rest, `callee` names a global.
+    // Its one result is the global. If the op passes extents, and nothing has used the global since
+    // the state was reset, that starts as zeros of those extents instead of as it was declared.
+    kLoad,
+    kStore,  // Its one tensor becomes the global.
+    // Lengthens the global's first axis by the op's one dimension. The new elements are
+    // unspecified. Room doubles as it runs out, so that this seldom copies.
+    kExtend,
   };
 
   Form form = Form::kOnce;
@@ -199,6 +207,8 @@ struct Op {
   bool is_control() const {
     return kind == OpKind::kRead || kind == OpKind::kCall || kind == OpKind::kResult;
   }
+  bool is(Call::Form form) const { return kind == OpKind::kCall && call.form == form; }
+  bool uses_global() const { return kind == OpKind::kCall && call.form >= Call::Form::kLoad; }
   // Whether it is work for a device.
   bool runs_on_device() const {
     return (kind == OpKind::kCompute && !precomputed) || update || sort;
@@ -226,6 +236,9 @@ struct Output {
 enum class Linkage : uint8_t {
   kExported,  // The application may call it. It takes and returns only tensors.
   kPrivate,
+  // Another module or the application supplies it. It takes and returns only tensors, and its ops
+  // are its inputs and then a kResult for each output.
+  kImported,
 };
 
 struct Function {
@@ -261,9 +274,17 @@ struct Function {
   void reorder(std::span<const ValueId> order);
 };
 
+// A tensor that a context keeps from call to call. Its extents may change. See effects.h.
+struct Global {
+  std::string name;
+  TensorType type;           // Of its initial value, whose shape is static.
+  std::optional<Data> data;  // Or else zeros.
+};
+
 struct Program {
   std::vector<Function> functions;
   std::vector<std::pair<std::string, std::string>> metadata;
+  std::vector<Global> globals;
 };
 
 }  // namespace plait::ir

@@ -10,6 +10,7 @@
 #include "base/mapped_file.h"
 #include "base/text.h"
 #include "compiler/ir/control.h"
+#include "compiler/ir/effects.h"
 #include "compiler/ir/expr_parser.h"
 #include "compiler/ir/lexer.h"
 #include "compiler/ir/syntax.h"
@@ -59,6 +60,8 @@ class FunctionParser {
         function_.arguments = read_definitions();
       } else if (lexer_.accept("dispatch")) {
         read_dispatch();
+      } else if (lexer_.sees("store") || lexer_.sees("extend")) {
+        read_change_of_global();
       } else {
         read_op(R"(an op, "symbol", "dispatch" or "return")");
       }
@@ -69,6 +72,19 @@ class FunctionParser {
       lexer_.reject_at(violation->op ? starts_[*violation->op] : end, "{}", violation->rule);
     }
     return std::move(function_);
+  }
+
+  Global read_global() && {
+    Global global = {.name = exprs_.read_name("the global's name").name};
+    lexer_.expect("=");
+    if (lexer_.accept("zeros")) {
+      global.type = read_type();
+      return global;
+    }
+    if (!lexer_.accept("constant")) lexer_.reject_expected(R"("constant" or "zeros")");
+    Op initial;
+    read_constant(initial);
+    return {global.name, initial.type, initial.data};
   }
 
  private:
@@ -138,6 +154,8 @@ class FunctionParser {
     } else if (lexer_.accept("result")) {
       op.kind = OpKind::kResult;
       op.type = read_type(/*defines_symbols=*/true);
+    } else if (lexer_.accept("load")) {
+      read_load(op, start);
     } else if (!named && lexer_.accept("read")) {
       read_element(op);
     } else if (!named && lexer_.accept("call")) {
@@ -154,7 +172,7 @@ class FunctionParser {
     } else {
       lexer_.reject_expected(
           R"("input", "constant", "parameter", "compute", "precomputed", "update", "sort", )"
-          R"("result" or "require")");
+          R"("result", "load" or "require")");
     }
     op.device = read_device();
     for (bool more = lexer_.accept("from"); more; more = lexer_.accept(",")) {
@@ -418,6 +436,37 @@ class FunctionParser {
     if (lexer_.accept("defines")) op.defines = read_definitions();
   }
 
+  Op read_use_of_global(Call::Form form) {
+    return {.kind = OpKind::kCall,
+            .call = {.form = form, .callee = exprs_.read_name("a global's name").name}};
+  }
+
+  // One statement gives the load and its result.
+  void read_load(Op& result, const Token& start) {
+    Op load = read_use_of_global(Call::Form::kLoad);
+    result.kind = OpKind::kResult;
+    result.type = read_type(/*defines_symbols=*/true);
+    if (lexer_.accept("initially")) {
+      lexer_.expect("[");
+      lexer_.read_list("]", [&] { load.details.push_back(read_extent()); });
+    }
+    starts_.push_back(start);
+    function_.add(std::move(load));
+  }
+
+  void read_change_of_global() {
+    const Token start = starts_.emplace_back(lexer_.take());
+    Op op = read_use_of_global(start.text == "store" ? Call::Form::kStore : Call::Form::kExtend);
+    if (op.is(Call::Form::kStore)) {
+      lexer_.expect("=");
+      op.call.tensors = {exprs_.find_value(lexer_.expect(TokenKind::kValue, "a value"))};
+    } else {
+      lexer_.expect("by");
+      op.details = {read_extent()};
+    }
+    function_.add(std::move(op));
+  }
+
   void read_output() {
     if (function_.linkage == Linkage::kPrivate && lexer_.peek().kind != TokenKind::kValue) {
       return function_.returned_dimensions.push_back(read_extent());
@@ -452,8 +501,17 @@ Program parse_program(std::string_view text, const std::string& path) {
                                     lexer.expect(TokenKind::kString, "a value, in quotes").name);
       continue;
     }
-    const Linkage linkage = lexer.accept("private") ? Linkage::kPrivate : Linkage::kExported;
-    if (!lexer.accept("function")) lexer.reject_expected(R"("function" or "metadata")");
+    if (lexer.accept("global")) {
+      const Token name = lexer.peek();
+      std::vector<Token> none;
+      program.globals.push_back(FunctionParser(lexer, files, none).read_global());
+      lexer.at(name, [&] { check_globals(program); });
+      continue;
+    }
+    const Linkage linkage = lexer.accept("private")    ? Linkage::kPrivate
+                            : lexer.accept("imported") ? Linkage::kImported
+                                                       : Linkage::kExported;
+    if (!lexer.accept("function")) lexer.reject_expected(R"("function", "global" or "metadata")");
     const Token name = lexer.peek();
     program.functions.push_back(FunctionParser(lexer, files, starts.emplace_back()).read(linkage));
     if (!names.insert(name.name).second) {
@@ -462,9 +520,9 @@ Program parse_program(std::string_view text, const std::string& path) {
   }
   const Callees callees(program);
   for (size_t index = 0; index < starts.size(); ++index) {
-    if (const auto violation = find_bad_call(program.functions[index], callees)) {
-      lexer.reject_at(starts[index][*violation->op], "{}", violation->rule);
-    }
+    std::optional<Violation> violation = find_bad_call(program.functions[index], callees);
+    if (!violation) violation = find_bad_access(program.functions[index], program);
+    if (violation) lexer.reject_at(starts[index][*violation->op], "{}", violation->rule);
   }
   return program;
 }

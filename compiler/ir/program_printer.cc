@@ -27,6 +27,7 @@ class FunctionPrinter {
 
   void print() {
     if (function_.linkage == Linkage::kPrivate) text_ += "private ";
+    if (function_.linkage == Linkage::kImported) text_ += "imported ";
     text_ += fmt::format("function {} {{\n", syntax::spell_name(function_.name));
     for (const Symbol& symbol : symbols_) print_symbol(symbol);
     if (!function_.arguments.empty()) {
@@ -44,6 +45,14 @@ class FunctionPrinter {
     }
     print_outputs();
     text_ += "}\n";
+  }
+
+  void print(const Global& global) {
+    start(fmt::format("global {} = {} {}", syntax::spell_name(global.name),
+                      global.data ? "constant" : "zeros", to_string(global.type)),
+          0);
+    if (global.data) print_data({.type = global.type, .data = *global.data});
+    text_ += '\n';
   }
 
  private:
@@ -129,6 +138,7 @@ class FunctionPrinter {
   void print_op(ValueId value, bool in_dispatch) {
     const Op& op = function_.ops[value];
     const size_t indent = in_dispatch ? 4 : 2;
+    if (op.uses_global()) return print_change_of_global(op, indent);
     const auto start_tensor = [&](std::string_view keyword) {
       start(fmt::format("{} = {} {}", values_[value], keyword, to_string(op.type)), indent);
     };
@@ -172,7 +182,15 @@ class FunctionPrinter {
         start("call", indent);
         print_call(op);
         break;
-      case OpKind::kResult: start_tensor("result"); break;
+      case OpKind::kResult:
+        if (value > 0 && function_.ops[value - 1].is(Call::Form::kLoad)) {
+          const Op& load = function_.ops[value - 1];
+          start_tensor("load " + syntax::spell_name(load.call.callee));
+          if (!load.details.empty()) append("initially " + to_string(load.details));
+        } else {
+          start_tensor("result");
+        }
+        break;
     }
     if (op.device && !op.dispatch) append(placement(op));
     for (size_t i = 0; i < op.sources.size(); ++i) {
@@ -180,6 +198,17 @@ class FunctionPrinter {
              (i + 1 < op.sources.size() ? "," : ""));
     }
     text_ += '\n';
+  }
+
+  // A load is printed with its result.
+  void print_change_of_global(const Op& op, size_t indent) {
+    const std::string name = syntax::spell_name(op.call.callee);
+    for (const ValueId tensor : op.call.tensors) {
+      text_ += fmt::format("{:{}}store {} = {}\n", "", indent, name, names_.value(tensor));
+    }
+    if (!op.is(Call::Form::kExtend)) return;
+    text_ += fmt::format("{:{}}extend {} by {}\n", "", indent, name,
+                         fmt::join(spell_each(op.details), ", "));
   }
 
   void print_call(const Op& op) {
@@ -281,6 +310,8 @@ std::string to_string(const Program& program) {
   for (const auto& [key, value] : program.metadata) {
     text += fmt::format("metadata {} = {}\n", quote(key), quote(value));
   }
+  const Function none;
+  for (const Global& global : program.globals) FunctionPrinter(none, text).print(global);
   for (const Function& function : program.functions) {
     if (!text.empty()) text += '\n';
     FunctionPrinter(function, text).print();

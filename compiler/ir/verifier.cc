@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "compiler/ir/control.h"
 #include "compiler/ir/dispatch.h"
+#include "compiler/ir/effects.h"
 #include "compiler/ir/text.h"
 
 namespace plait::ir {
@@ -95,7 +96,7 @@ class Verifier {
     if (op.kind != OpKind::kInput) return;
     for (const Expr& extent : op.type.shape) {
       define(extent);
-      if (!extent || extent.is(ScalarOp::kConstant) || function_.linkage != Linkage::kExported) {
+      if (!extent || extent.is(ScalarOp::kConstant) || function_.linkage == Linkage::kPrivate) {
         continue;
       }
       if (!extent.is(ScalarOp::kSymbol)) {
@@ -122,6 +123,10 @@ class Verifier {
     }
     if (op.dispatch && !op.runs_on_device()) reject("is in a dispatch, but runs on no device");
     if (op.device && *op.device < 0) reject("is on device {}", *op.device);
+    const bool is_declared = function_.linkage == Linkage::kImported;
+    if (is_declared && ((op.kind != OpKind::kInput && op.kind != OpKind::kResult) || op.consumed)) {
+      reject("an imported function has only results, and inputs that it does not consume");
+    }
     if (op.kind == OpKind::kResult) {
       for (const Expr& extent : op.type.shape) define(extent);
     }
@@ -146,6 +151,7 @@ class Verifier {
       case OpKind::kRead: return check_read(op);
       case OpKind::kCall: return check_call(op);
       case OpKind::kResult:
+        if (is_declared) break;
         if (const OpKind before = function_.ops[std::max(*current_ - 1, 0)].kind;
             *current_ == 0 || (before != OpKind::kCall && before != OpKind::kResult)) {
           reject("a result must come right after its call");
@@ -216,7 +222,7 @@ class Verifier {
   }
 
   void check_call(const Op& op) {
-    if (op.call.form != Call::Form::kOnce) {
+    if (op.is(Call::Form::kBranch) || op.is(Call::Form::kLoop)) {
       check_dimension(op.body, ElementType::kBool, "the condition");
     }
     for (const Expr& passed : op.details) check_dimension(passed, ElementType::kI64, "an argument");
@@ -419,8 +425,19 @@ class Verifier {
     dispatch_.clear();
   }
 
+  void check_declared_results() const {
+    std::vector<ValueId> results;
+    for (ValueId value = 0; value < std::ssize(function_.ops); ++value) {
+      if (function_.ops[value].kind == OpKind::kResult) results.push_back(value);
+    }
+    if (!std::ranges::equal(results, function_.outputs, {}, {}, &Output::value)) {
+      reject("an imported function must return its results, in order");
+    }
+  }
+
   void check_outputs() {
-    if (function_.linkage == Linkage::kExported &&
+    if (function_.linkage == Linkage::kImported) check_declared_results();
+    if (function_.linkage != Linkage::kPrivate &&
         !(function_.arguments.empty() && function_.returned_dimensions.empty())) {
       reject("only a private function can take or return dimensions");
     }
@@ -449,12 +466,14 @@ std::optional<Violation> find_violation(const Function& function) {
 }
 
 void verify(const Program& program) {
+  check_globals(program);
   const Callees callees(program);
   for (const Function& function : program.functions) {
     const std::string name = quote(function.name);
     if (&callees.at(function.name) != &function) reject("function {} is defined twice", name);
     std::optional<Violation> violation = find_violation(function);
     if (!violation) violation = find_bad_call(function, callees);
+    if (!violation) violation = find_bad_access(function, program);
     if (!violation) continue;
     if (!violation->op) reject("function {}: {}", name, violation->rule);
     reject("function {}: op {}: {}", name, describe_op(function, *violation->op), violation->rule);

@@ -90,6 +90,7 @@ class Ownership {
   // carries.
   bool takes(const ir::Function& caller, ir::ValueId call, size_t position) const {
     const ir::Op& op = caller.ops[call];
+    if (op.is(ir::Call::Form::kStore)) return true;
     if (op.call.form == ir::Call::Form::kLoop)
       return position < ir::results_of(caller, call).size();
     return std::ranges::any_of(ir::callees_of(op), [&](const std::string& name) {

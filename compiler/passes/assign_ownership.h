@@ -10,8 +10,8 @@ namespace plait::compiler {
 // update or return, directly or through its callees; with Copying::kAlways, none.
 //
 // Afterwards a function owns its consumed inputs and the results of its calls, and no two of those
-// share memory. It hands one over only at its last use. Wherever else a callee, a loop or the
-// caller must own a tensor, it gets a copy, through a call of a function that only returns its
+// share memory. It hands one over only at its last use. Wherever else a callee, a loop, a global or
+// the caller must own a tensor, it gets a copy, through a call of a function that only returns its
 // input.
 void assign_ownership(ir::Program& program, Copying copying = Copying::kWhereNeeded);
 

@@ -9,6 +9,7 @@
 
 #include "compiler/ir/control.h"
 #include "compiler/ir/dispatch.h"
+#include "compiler/ir/effects.h"
 #include "compiler/ir/excerpt.h"
 
 namespace plait::compiler {
@@ -48,8 +49,10 @@ bool is_repeated(const ir::Op& op) {
 // that it needs, and that no earlier part has done.
 class Outliner {
  public:
-  Outliner(const ir::Function& source, const Names& writers, Names& names)
+  Outliner(const ir::Function& source, const ir::ProgramEffects& effects, const Names& writers,
+           Names& names)
       : source_(source),
+        effects_(effects),
         definitions_(source),
         writers_(writers),
         names_(names),
@@ -67,6 +70,7 @@ class Outliner {
     check_requirements(ir::Definitions::kAtEntry);
     for (const auto& [user, part] : parts_) {
       if (!part.results.tensors.empty()) call_part(part);
+      for (const ir::ValueId store : stores_[user]) keep(store);
       if (user == end_) break;
       keep(user);
       for (const ir::ValueId result : results_of(user)) keep(result);
@@ -103,7 +107,8 @@ class Outliner {
     }
   }
 
-  // The reads and calls that the results or the requirements depend on.
+  // The reads and calls that have effects, and those that they, the results or the requirements
+  // depend on.
   std::set<ir::ValueId> needed_control() {
     std::vector<bool>& needed = needed_;
     const auto need_symbols = [&](const std::vector<ir::Expr>& symbols) {
@@ -116,7 +121,9 @@ class Outliner {
     std::set<ir::ValueId> control;
     for (ir::ValueId value = end_; value-- > 0;) {
       const ir::Op& op = source_.ops[value];
-      if (!needed[value] && op.kind != ir::OpKind::kRequire) continue;
+      if (!needed[value] && op.kind != ir::OpKind::kRequire && !effects_.of(source_, value).any()) {
+        continue;
+      }
       if (op.kind == ir::OpKind::kRequire) {
         requirements_[head_of(definitions_.latest(op))].insert(value);
       }
@@ -150,9 +157,25 @@ class Outliner {
     return readers;
   }
 
+  // A store waits until something could notice it, so that a series of them needs only one part.
+  void put_off_stores(std::set<ir::ValueId>& users) {
+    std::vector<ir::ValueId> pending;
+    for (const ir::ValueId user : std::vector(users.begin(), users.end())) {
+      const auto notices = [&](ir::ValueId store) {
+        return effects_.of(source_, user).globals.contains(source_.ops[store].call.callee);
+      };
+      if (user != end_ && source_.ops[user].is(ir::Call::Form::kStore)) {
+        users.erase(pending.emplace_back(user));
+      } else if (user == end_ || std::ranges::any_of(pending, notices)) {
+        stores_[user] = std::exchange(pending, {});
+      }
+    }
+  }
+
   void assign_parts() {
     std::set<ir::ValueId> users = needed_control();
     users.insert(end_);
+    put_off_stores(users);
     // For each value that is stored, the part that makes it; and whether that returns it yet.
     std::vector<ir::Excerpt*> owners(end_);
     std::vector<bool> returned(end_);
@@ -169,6 +192,9 @@ class Outliner {
       if (user != end_) wanted = source_.ops[user].operands();
       for (size_t i = 0; user == end_ && i < source_.outputs.size(); ++i) {
         wanted.push_back(source_.outputs[i].value);
+      }
+      for (const ir::ValueId store : stores_[user]) {
+        wanted.push_back(source_.ops[store].call.tensors[0]);
       }
       std::erase_if(wanted, [&](ir::ValueId value) { return !is_work(value) || returned[value]; });
 
@@ -226,6 +252,7 @@ class Outliner {
   }
 
   const ir::Function& source_;
+  const ir::ProgramEffects& effects_;
   const ir::Definitions definitions_;
   const Names& writers_;
   Names& names_;
@@ -237,6 +264,7 @@ class Outliner {
   // By the op that comes right after the part, or right before the requirements.
   std::map<ir::ValueId, ir::Excerpt> parts_;
   std::map<ir::ValueId, std::set<ir::ValueId>> requirements_;
+  std::map<ir::ValueId, std::vector<ir::ValueId>> stores_;  // By the op that they come before.
 
   ir::Function function_;
   std::map<ir::ValueId, ir::ValueId> copies_;
@@ -268,12 +296,14 @@ void outline(ir::Program& program) {
   const Names writers = find_writers(program);
   Names names;
   for (const ir::Function& function : program.functions) names.insert(function.name);
+  const ir::ProgramEffects effects(program);
   std::vector<ir::Function> functions;
   for (ir::Function& function : program.functions) {
-    if (function.is_straight()) {
+    if (function.is_straight() || function.linkage == ir::Linkage::kImported) {
       functions.push_back(std::move(function));
     } else {
-      std::ranges::move(Outliner(function, writers, names).run(), std::back_inserter(functions));
+      std::ranges::move(Outliner(function, effects, writers, names).run(),
+                        std::back_inserter(functions));
     }
   }
   program.functions = std::move(functions);

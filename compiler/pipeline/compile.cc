@@ -23,6 +23,7 @@
 #include "compiler/passes/pack.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/split_reductions.h"
+#include "compiler/passes/store_back.h"
 #include "compiler/pipeline/exported_weights.h"
 #include "compiler/plan/drawing.h"
 #include "compiler/plan/obey.h"
@@ -226,6 +227,8 @@ struct Pass {
 constexpr Pass kPasses[] = {
     {{"outline", "Moves the tensor work between calls and reads into functions of its own."},
      change_program<outline>},
+    {{"store-back", "Follows each load of a global with a store, so that it can change in place."},
+     change_program<store_back>},
     {{"simplify", "Folds constants, merges equal ops and drops unused ones."},
      simplify_functions},
     {{"fuse", "Substitutes ops into their users."},
@@ -515,6 +518,9 @@ void compile_file(const std::string& input, const std::string& output, const Opt
   std::set<std::string> weight_files;
   for (const ir::Function& function : c.program.functions) {
     for (const ir::Op& op : function.ops) weight_files.insert(op.data.path());
+  }
+  for (const ir::Global& global : c.program.globals) {
+    if (global.data) weight_files.insert(global.data->path());
   }
   for (const std::string& path : weight_files) refuse_to_replace(path, outputs);
   std::optional<ExportedWeights> weights;

@@ -134,7 +134,7 @@ int benchmark_module(CommandLine& command_line) {
   show(report.text);
 
   if (report.exit_status == kExitSuccess) {
-    add_report_context(invocation, flags.module);
+    add_report_context(invocation, flags.modules.back());
     benchmark::AddCustomContext("first_call_ms", fmt::format("{:.3f}", first.count()));
     benchmark_flags.apply(report_file ? report_file->draft_path() : "");
     invocation.record_later_calls();

@@ -64,6 +64,10 @@ struct CommandLine::State {
   size_t free_positionals = 0;
   std::vector<std::string> flag_words;
   std::vector<std::string> positional_words;
+  std::vector<const CLI::Option*> optionals;
+  const CLI::Option* separator = nullptr;
+  std::function<void()> on_separator;
+  std::vector<size_t> separations;  // Positions in `flag_words`.
 
   const CLI::Option& find(const std::string& name) const {
     std::vector<std::string> known;
@@ -94,6 +98,10 @@ struct CommandLine::State {
     const CLI::Option& option = find(text.substr(0, equals));
     const std::string name = option.get_name();
     std::string value = equals == text.npos ? "true" : text.substr(equals + 1);
+    if (&option == separator) {
+      if (equals != text.npos) reject("{} takes no value", name);
+      return separations.push_back(flag_words.size());
+    }
     if (option.get_option_text().empty()) {
       if (value == "1" || value == "0") value = value == "1" ? "true" : "false";
       if (value != "true" && value != "false") {
@@ -102,7 +110,9 @@ struct CommandLine::State {
       flag_words.push_back(name + "=" + value);
       return;
     }
-    if (equals == text.npos) {
+    if (equals == text.npos && std::ranges::count(optionals, &option) != 0) {
+      value.clear();
+    } else if (equals == text.npos) {
       if (depth > 0 || rest.size() == 1 || rest[1].text.starts_with("--")) {
         reject("{0} needs a value, as in {0}={1}", name, option.get_option_text());
       }
@@ -189,6 +199,18 @@ void CommandLine::option(std::string_view usage, Handler handler, const std::str
       ->group(state_->section);
 }
 
+void CommandLine::optional(std::string_view usage, Handler handler, const std::string& help) {
+  option(usage, std::move(handler), help);
+  state_->optionals.push_back(state_->app.get_options().back());
+}
+
+void CommandLine::separator(std::string_view usage, std::function<void()> handler,
+                            const std::string& help) {
+  state_->separator =
+      state_->app.add_flag(std::string(usage))->description(wrap(help))->group(state_->section);
+  state_->on_separator = std::move(handler);
+}
+
 void CommandLine::option(std::string_view usage, std::string& value, const std::string& help) {
   option(usage, [&value](const std::string& text) { value = text; }, help);
 }
@@ -240,12 +262,20 @@ bool CommandLine::parse() {
   }
   if (!state_->positional_words.empty()) words.emplace_back("--");
   words.insert(words.end(), state_->positional_words.begin(), state_->positional_words.end());
-  std::ranges::reverse(words);
-  try {
-    app.parse(words);
-  } catch (const CLI::ParseError& error) {
-    reject("{}; see --help", error.what());
+  size_t begin = 0;
+  const auto hand_out = [&](size_t end) {
+    std::vector<std::string> part(words.rend() - end, words.rend() - std::exchange(begin, end));
+    try {
+      app.parse(part);
+    } catch (const CLI::ParseError& error) {
+      reject("{}; see --help", error.what());
+    }
+  };
+  for (const size_t end : state_->separations) {
+    hand_out(end);
+    state_->on_separator();
   }
+  hand_out(words.size());
   return true;
 }
 

@@ -48,6 +48,11 @@ class CommandLine {
   void option(std::string_view usage, std::vector<std::string>& values, const std::string& help);
   // Calls `handler` with each value in turn. An Error that it throws gains the flag's name.
   void option(std::string_view usage, Handler handler, const std::string& help);
+  // The same, for a usage such as "--state=[PAIR]". The flag alone gives "", and a value needs "=".
+  void optional(std::string_view usage, Handler handler, const std::string& help);
+  // A flag that parts the command line: `handler` is called once the flags before it have been
+  // handed out, and before those after it are. There can be one, and no positional with it.
+  void separator(std::string_view usage, std::function<void()> handler, const std::string& help);
 
   // False if it answered --help or --version, which leaves the tool nothing to do. Throws on an
   // unknown flag, with the nearest spelling, and on a missing or malformed value.

@@ -67,8 +67,8 @@ std::string describe_tensor(const schema::SignatureT& signature, const schema::T
   return text;
 }
 
-std::string describe_signatures(const vm::Module& module) {
-  return for_each_of(module.program().signatures, [](const schema::SignatureT& signature) {
+std::string describe_interfaces(const std::vector<std::unique_ptr<schema::SignatureT>>& functions) {
+  return for_each_of(functions, [](const schema::SignatureT& signature) {
     std::string text;
     const auto list = [&](std::string_view role, const auto& tensors) {
       for (size_t i = 0; i < tensors.size(); ++i) {
@@ -85,6 +85,19 @@ std::string describe_signatures(const vm::Module& module) {
     }
     return text;
   });
+}
+
+std::string describe_signatures(const vm::Module& module) {
+  const schema::ProgramT& program = module.program();
+  std::string text = describe_interfaces(program.signatures);
+  if (!program.imports.empty()) text += "  imported:\n" + describe_interfaces(program.imports);
+  for (const auto& variable : program.state) {
+    const std::optional<ElementType> element = element_type_from_code(variable->element_type);
+    if (!element) fail(ErrorCode::kUnsupported, "has a global of an unknown element type");
+    text += fmt::format("  global {}: {}, of rank {}\n", quote(variable->name), name_of(*element),
+                        variable->shape.size());
+  }
+  return text;
 }
 
 std::string describe_metadata(const vm::Module& module) {

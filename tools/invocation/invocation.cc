@@ -86,11 +86,11 @@ void exit_at_once() {
 }  // namespace
 
 Invocation::Invocation(const InvocationFlags& flags) : flags_(flags) {
-  const plait_module_options options = {.struct_size = sizeof options,
-                                        .path = flags.module.c_str()};
-  module_ = create<plait_module>(plait_module_load, &options);
-  check(plait_module_find_function(
-      module_.get(), flags.function.empty() ? nullptr : flags.function.c_str(), &function_));
+  for (const std::string& path : flags.modules) {
+    const plait_module_options options = {.struct_size = sizeof options, .path = path.c_str()};
+    modules_.push_back(create<plait_module>(plait_module_load, &options));
+  }
+  for (const CallFlags& call : flags.calls) find_function(call.function);
   if (!flags.trace.empty()) trace_file_.emplace(flags.trace);
   if (!flags.profile_out.empty()) profile_file_.emplace(flags.profile_out);
   bind_devices();
@@ -105,7 +105,30 @@ Invocation::~Invocation() {
   if (std::atexit(exit_at_once) == 0) std::ignore = context_.release();
 }
 
+const plait_function_info* Invocation::find_function(const std::string& name) const {
+  const plait_module* owner = modules_.back().get();
+  for (const Handle<plait_module>& module : modules_) {
+    const plait_module_info& info = *plait_module_describe(module.get());
+    for (const plait_function_info* function : std::span(info.functions, info.function_count)) {
+      if (function->name == name) owner = module.get();
+    }
+  }
+  const plait_function_info* function = nullptr;
+  check(plait_module_find_function(owner, name.empty() ? nullptr : name.c_str(), &function));
+  return function;
+}
+
+bool Invocation::advance() {
+  if (call_ + 1 == flags_.calls.size()) return false;
+  writer_->commit();
+  ++call_;
+  read_values();
+  return true;
+}
+
 void Invocation::bind_devices() {
+  std::vector<plait_module*> modules;
+  for (const Handle<plait_module>& module : modules_) modules.push_back(module.get());
   std::vector<const char*> specs;
   for (const std::string& spec : flags_.devices) specs.push_back(spec.c_str());
   std::vector<Handle<plait_parameters>> owners;
@@ -116,29 +139,34 @@ void Invocation::bind_devices() {
         owners.emplace_back(create<plait_parameters>(plait_parameters_load, &source)).get());
   }
   const bool records = flags_.print_dispatches || flags_.wants_timing();
-  const plait_context_options options = {
-      .struct_size = sizeof options,
-      .device_count = specs.size(),
-      .device_specs = specs.data(),
-      .on_dispatch = records ? Recorder::on_dispatch : nullptr,
-      .user_data = &recorder_,
-      .parameter_file_count = files.size(),
-      .parameter_files = files.data(),
-      .on_operation = records ? Recorder::on_operation : nullptr};
-  context_ = create<plait_context>(plait_context_create, module_.get(), &options);
+  const plait_context_options options = {.struct_size = sizeof options,
+                                         .device_count = specs.size(),
+                                         .device_specs = specs.data(),
+                                         .on_dispatch = records ? Recorder::on_dispatch : nullptr,
+                                         .user_data = &recorder_,
+                                         .parameter_file_count = files.size(),
+                                         .parameter_files = files.data(),
+                                         .on_operation = records ? Recorder::on_operation : nullptr,
+                                         .dependency_count = modules.size() - 1,
+                                         .dependencies = modules.data()};
+  context_ = create<plait_context>(plait_context_create, modules.back(), &options);
   recorder_.start();  // Only now, to leave out the work that prepares weights.
 }
 
 void Invocation::read_values() {
+  release_results();
+  inputs_.clear();
+  input_handles_.clear();
+  function_ = find_function(call_flags().function);
   ValueReader reader(options_for(*function_, flags_.reading));
   const Parameters parameters = parameters_of("input", {function_->inputs, function_->input_count});
-  for (const HostTensor& input : reader.read_inputs(parameters, flags_.inputs)) {
+  for (const HostTensor& input : reader.read_inputs(parameters, call_flags().inputs)) {
     inputs_.push_back(input_handles_.emplace_back(wrap(input)).get());
   }
   choices_ = reader.choices();
   output_parameters_ = parameters_of("output", {function_->outputs, function_->output_count});
-  expected_ = reader.read_expected(output_parameters_, flags_.expected_outputs);
-  writer_.emplace(output_parameters_, flags_.outputs);
+  expected_ = reader.read_expected(output_parameters_, call_flags().expected_outputs);
+  writer_.emplace(output_parameters_, call_flags().outputs);
   results_.resize(function_->output_count);
 }
 
@@ -159,7 +187,7 @@ std::vector<std::string> Invocation::output_types() const {
 }
 
 std::string Invocation::describe_choices_of_device() const {
-  const plait_module_info& module = *plait_module_describe(module_.get());
+  const plait_module_info& module = *plait_module_describe(modules_.back().get());
   std::string text;
   for (size_t i = 0; i < module.device_count; ++i) {
     const DeviceSpec asked =
@@ -246,9 +274,10 @@ void Invocation::commit_outputs() {
 
 Invocation::Report Invocation::report(bool show_by_default) {
   const bool show_all =
-      show_by_default && flags_.outputs.empty() && flags_.expected_outputs.empty();
-  first_call_ = recorder_.stop(context_.get());
-  std::string text = flags_.print_dispatches ? describe_dispatches(*first_call_) : "";
+      show_by_default && call_flags().outputs.empty() && call_flags().expected_outputs.empty();
+  if (call_ + 1 == flags_.calls.size()) first_call_ = recorder_.stop(context_.get());
+  std::string text =
+      flags_.print_dispatches && first_call_ ? describe_dispatches(*first_call_) : "";
   std::string failures;
   size_t compared = 0;
   for (size_t i = 0; i < results_.size(); ++i) {
@@ -265,7 +294,7 @@ Invocation::Report Invocation::report(bool show_by_default) {
     }
   }
   if (!failures.empty()) return {text + failures, kExitMismatch};
-  if (flags_.expected_outputs.empty()) return {text};
+  if (call_flags().expected_outputs.empty()) return {text};
   if (compared == results_.size()) {
     return {text + "[SUCCESS] all function outputs matched their expected values.\n"};
   }

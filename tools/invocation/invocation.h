@@ -23,6 +23,10 @@ class Invocation {
   // After a call that was cut short, it also makes the process skip its exit handlers.
   ~Invocation();
 
+  // Moves on to the next of the flags' calls, in the same context, unless this was the last. The
+  // outputs of this one appear first, so that the next can read them.
+  bool advance();
+
   std::string_view function_name() const { return function_->name; }
   // That field of each device that was bound.
   std::vector<std::string> devices(
@@ -49,7 +53,8 @@ class Invocation {
   void await(plait_timepoint done);
 
   // Once, after a call: its dispatches, results and verdict, as the flags ask. With neither
-  // --output nor --expected_output, results are shown if `show_by_default`.
+  // --output nor --expected_output, results are shown if `show_by_default`. The dispatches of all
+  // calls come with the last.
   Report report(bool show_by_default);
   // After that: has the trace and the profile cover the calls to come, up to a limit, instead.
   void record_later_calls();
@@ -59,6 +64,8 @@ class Invocation {
   void commit_outputs();
 
  private:
+  const CallFlags& call_flags() const { return flags_.calls[call_]; }
+  const plait_function_info* find_function(const std::string& name) const;
   void bind_devices();
   void read_values();
   void release_results();
@@ -71,7 +78,8 @@ class Invocation {
   const InvocationFlags& flags_;
   Interruption interruption_;
   bool cut_short_ = false;  // A call timed out or was cancelled.
-  Handle<plait_module> module_;
+  std::vector<Handle<plait_module>> modules_;
+  size_t call_ = 0;
   const plait_function_info* function_ = nullptr;
   Parameters output_parameters_;
   std::vector<std::string> choices_;

@@ -1,5 +1,7 @@
 #include "tools/invocation/invocation_flags.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "tools/invocation/handles.h"
 
@@ -65,17 +67,22 @@ std::string describe_machine(bool drivers, bool devices) {
 
 void InvocationFlags::declare(CommandLine& command_line, const std::string& summary) {
   command_line.describe(summary, kGuide);
-  const auto set_module = [this](const std::string& path) {
-    if (!module.empty() && module != path) reject("only one module can be given");
-    module = path;
+  const auto add_module = [this](const std::string& path) {
+    if (std::ranges::count(modules, path) == 0) modules.push_back(path);
+  };
+  const auto add_to_call = [this](std::vector<std::string> CallFlags::* list) {
+    return [this, list](const std::string& text) { (calls.back().*list).push_back(text); };
   };
   command_line.section("Program");
-  command_line.option("--module=FILE", set_module, "What plait-compile wrote. Required.");
+  command_line.option("--module=FILE", add_module,
+                      "What plait-compile wrote. Required. May be repeated, dependencies first.");
   command_line.option(
       "--parameters=FILE",
       [this](const std::string& text) { parameter_files.push_back(ScopedPath::parse(text)); },
       "[SCOPE=]FILE.safetensors, with weights that are not in the module. May be repeated.");
-  command_line.option("--function=NAME", function, "Default: the only function, or else main.");
+  command_line.option(
+      "--function=NAME", [this](const std::string& name) { calls.back().function = name; },
+      "Of the last module that has it. Default: the last module's only function, or else main.");
   command_line.option("--device=SPEC", devices,
                       "KIND[+KIND...][:INDEX][,key=value...], once for each logical device, in "
                       "order. KIND is cpu, vulkan or cuda; of a list, the first present is bound. "
@@ -94,19 +101,20 @@ void InvocationFlags::declare(CommandLine& command_line, const std::string& summ
   command_line.flag("--list_devices", list_devices, "List the devices of this machine.");
 
   command_line.section("Inputs and outputs");
-  command_line.option("--input=VALUE", inputs, "Once for each input. See below.");
+  command_line.option("--input=VALUE", add_to_call(&CallFlags::inputs),
+                      "Once for each input. See below.");
   command_line.option(
       "--dim=NAME=N", [this](const std::string& text) { add_dimension(reading.dimensions, text); },
       "The extent of a dynamic dimension, for random values and for \"?\".");
   command_line.option("--seed=N", reading.seed, "For random values.");
-  command_line.option("--output=TARGET", outputs,
+  command_line.option("--output=TARGET", add_to_call(&CallFlags::outputs),
                       "Once for each output: @FILE writes (.npy, .pb, or else raw bytes), +FILE "
                       "appends, *FILE takes all that remain, - prints, and nothing discards.");
   command_line.option("--output_max_element_count=N", output_max_element_count,
                       "Cut printed tensors after this many elements.");
 
   command_line.section("Comparison");
-  command_line.option("--expected_output=VALUE", expected_outputs,
+  command_line.option("--expected_output=VALUE", add_to_call(&CallFlags::expected_outputs),
                       "Once for each output. Floats are equal when |actual - expected| <= "
                       "threshold + rtol * |expected|.");
   command_line.option("--expected_f16_threshold=X", tolerances.f16, "For f16.");
@@ -122,7 +130,7 @@ bool InvocationFlags::parse(CommandLine& command_line) {
     print(describe_machine(list_drivers, list_devices));
     return false;
   }
-  if (module.empty()) reject("no module is given; pass --module=FILE.plait, or see --help");
+  if (modules.empty()) reject("no module is given; pass --module=FILE.plait, or see --help");
   if (output_max_element_count < 0) reject("--output_max_element_count cannot be negative");
   const auto& [f16, bf16, f32, f64, relative] = tolerances;
   if (f16 < 0 || bf16 < 0 || f32 < 0 || f64 < 0 || relative < 0) {

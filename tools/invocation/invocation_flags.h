@@ -8,14 +8,19 @@
 
 namespace plait::tools {
 
-struct InvocationFlags {
-  std::string module;
+struct CallFlags {
   std::string function;
-  std::vector<std::string> devices;
-  std::vector<ScopedPath> parameter_files;
   std::vector<std::string> inputs;
   std::vector<std::string> expected_outputs;
   std::vector<std::string> outputs;
+};
+
+struct InvocationFlags {
+  std::vector<std::string> modules;  // Dependencies first.
+  // Flags go to the last.
+  std::vector<CallFlags> calls = {{}};
+  std::vector<std::string> devices;
+  std::vector<ScopedPath> parameter_files;
   ReadOptions reading;
   Tolerances tolerances;
   int64_t output_max_element_count = 1024;

@@ -1,4 +1,6 @@
 // plait-run-module: calls one function of a module, and prints, saves or checks its results.
+#include <algorithm>
+
 #include "base/text.h"
 #include "tools/invocation/invocation.h"
 
@@ -11,16 +13,25 @@ int run_module(CommandLine& command_line) {
       command_line,
       "Calls a function of a compiled module, and prints, saves or checks its results.\n\n"
       "  plait-run-module --module=model.plait --input=@x.npy --output=@y.npy");
+  command_line.section("Several calls");
+  command_line.separator(
+      "--then", [&] { flags.calls.push_back({.function = flags.calls.back().function}); },
+      "Make another call in the same context. The --function, --input, --output and "
+      "--expected_output that follow are for it.");
   if (!flags.parse(command_line)) return kExitSuccess;
 
   Invocation invocation(flags);
   fmt::print(stderr, "{}", invocation.describe_choices_of_device());
-  invocation.call();
-  const Invocation::Report report = invocation.report(/*show_by_default=*/true);
-  print(fmt::format("EXEC @{}\n{}", printable(invocation.function_name()), report.text));
+  int exit_status = kExitSuccess;
+  do {
+    invocation.call();
+    const Invocation::Report report = invocation.report(/*show_by_default=*/true);
+    print(fmt::format("EXEC @{}\n{}", printable(invocation.function_name()), report.text));
+    exit_status = std::max(exit_status, report.exit_status);
+  } while (invocation.advance());
   print(invocation.report_timing());
   invocation.commit_outputs();
-  return report.exit_status;
+  return exit_status;
 }
 
 }  // namespace

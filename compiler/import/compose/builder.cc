@@ -279,6 +279,14 @@ std::vector<Tensor> Builder::call(std::string callee, const Values& arguments,
                   arguments, results);
 }
 
+Tensor Builder::load(std::string global, const ir::TensorType& type) {
+  return add_call({.call = {ir::Call::Form::kLoad, std::move(global)}}, {}, {&type, 1})[0];
+}
+
+void Builder::store(std::string global, const Tensor& tensor) {
+  add_call({.call = {ir::Call::Form::kStore, std::move(global)}}, {.tensors = {tensor}}, {});
+}
+
 void Builder::add_output(std::string name, const Tensor& tensor) {
   function_.outputs.push_back({std::move(name), tensor.id()});
 }

@@ -132,6 +132,10 @@ class Builder {
   std::vector<Tensor> call(std::string callee, const Values& arguments,
                            std::vector<Expr> dimensions, std::span<const ir::TensorType> results);
 
+  // These use one of Program::globals. The extents of `type` are as those of a call's results.
+  Tensor load(std::string global, const ir::TensorType& type);
+  void store(std::string global, const Tensor& tensor);
+
   void add_output(std::string name, const Tensor& tensor);
   void return_dimension(const Expr& dimension) {
     function_.returned_dimensions.push_back(dimension);

@@ -34,6 +34,7 @@ typedef struct plait_context plait_context;
 typedef struct plait_tensor plait_tensor;
 typedef struct plait_semaphore plait_semaphore;
 typedef struct plait_cancel_token plait_cancel_token;
+typedef struct plait_host_call plait_host_call;
 
 // Tells the caller that the library has finished with memory that it was lent.
 typedef void (*plait_release_callback)(void* user_data);
@@ -51,7 +52,7 @@ typedef enum plait_code {
   PLAIT_INVALID_ARGUMENT = 1,    // The caller's input is wrong.
   PLAIT_NOT_FOUND = 2,           // A file, function or device does not exist.
   PLAIT_UNSUPPORTED = 3,         // Valid, but beyond this build or this machine.
-  PLAIT_DATA_LOSS = 4,           // A file is damaged.
+  PLAIT_DATA_LOSS = 4,           // A file is damaged, or a context's state has been lost.
   PLAIT_RESOURCE_EXHAUSTED = 5,  // Memory, a budget or a stated limit ran out.
   PLAIT_DEADLINE_EXCEEDED = 6,
   PLAIT_CANCELLED = 7,
@@ -60,6 +61,8 @@ typedef enum plait_code {
   PLAIT_INTERNAL = 10  // A bug in Plait.
 } plait_code;
 
+// An error with a copy of `message`, for a host function to return. Never NULL.
+PLAIT_MAY_FAIL plait_error* plait_error_create(plait_code code, const char* message);
 // PLAIT_OK for NULL.
 PLAIT_API plait_code plait_error_code(const plait_error* error);
 // One line for people to read, valid until the error is released. "" for NULL.
@@ -177,6 +180,8 @@ typedef struct plait_module_info {
   const char* const* device_specs;  // The logical devices, as they were declared when compiling.
   size_t parameter_count;
   const plait_parameter_info* const* parameters;
+  size_t import_count;
+  const plait_function_info* const* imports;  // What other modules or the application must supply.
 } plait_module_info;
 
 typedef struct plait_module_options {
@@ -228,6 +233,34 @@ typedef struct plait_parameters_options {
 PLAIT_MAY_FAIL plait_error* plait_parameters_load(const plait_parameters_options* options,
                                                   plait_parameters** parameters);
 PLAIT_API void plait_parameters_release(plait_parameters* parameters);
+
+// ---- Host functions -----------------------------------------------------------------------------
+
+struct plait_tensor_view;
+
+// A function that the application supplies, for modules to import.
+typedef struct plait_host_function {
+  size_t struct_size;
+  const char* name;
+  const char* signature;  // Such as "(?x4xf32, i64) -> (?xf32)". Both strings are copied.
+  // Gets inputs that fit the signature, and that are valid until it returns. It gives each result
+  // with plait_host_call_result and returns NULL, or else returns an error, which the library
+  // releases and fails the call with. A context runs one host function at a time. It may block,
+  // though not on Plait, and a call that times out or is cancelled ends only once it has returned.
+  plait_error* (*call)(void* user_data, plait_host_call* call, size_t input_count,
+                       const struct plait_tensor_view* const* inputs);
+  // Optional. Called once nothing can use `user_data`, but never if making the context fails.
+  plait_release_callback release;
+  void* user_data;
+} plait_host_function;
+
+// These two are for a host function, while it runs. The first allocates result `index`, with the
+// signature's element type and rank, for the function to fill. It fails with
+// PLAIT_INVALID_ARGUMENT if `shape` does not fit the signature.
+PLAIT_MAY_FAIL plait_error* plait_host_call_result(plait_host_call* call, size_t index,
+                                                   const int64_t* shape, void** data);
+// Returns an error if the call has timed out or been cancelled, so that the function can give up.
+PLAIT_MAY_FAIL plait_error* plait_host_call_poll(plait_host_call* call);
 
 // ---- Contexts -----------------------------------------------------------------------------------
 
@@ -281,13 +314,20 @@ typedef struct plait_context_options {
   plait_parameters* const* parameter_files;
   // Optional. Like `on_dispatch`, and called after it has been for the operation's dispatches.
   void (*on_operation)(void* user_data, const plait_operation_info* operation);
+  // Each import of a module must be just one of the host functions or of the functions of the
+  // dependencies before it. The context's module comes after them all. Logical devices that have
+  // the same name and a kind in common are one. The dependencies' others follow the module's own.
+  size_t dependency_count;
+  plait_module* const* dependencies;
+  size_t host_function_count;
+  const plait_host_function* const* host_functions;
 } plait_context_options;
 
 // Binds a module's logical devices to physical ones, and places its code and weights on them.
 // `options` may be NULL. Of a list of kinds, the first is bound that is present and that the module
-// has code for. There is no other fallback: fails with PLAIT_NOT_FOUND for an absent device,
-// PLAIT_UNSUPPORTED for one that cannot run the module's code, PLAIT_INVALID_ARGUMENT for a bad
-// spec or count, or for parameters that are missing or do not fit, which it lists, and
+// has code for. There is no other fallback: fails with PLAIT_NOT_FOUND for an absent device or
+// import, PLAIT_UNSUPPORTED for one that cannot run the module's code, PLAIT_INVALID_ARGUMENT for a
+// bad spec or count, or for parameters that are missing or do not fit, which it lists, and
 // PLAIT_RESOURCE_EXHAUSTED if there is no room for the weights.
 PLAIT_MAY_FAIL plait_error* plait_context_create(plait_module* module,
                                                  const plait_context_options* options,
@@ -300,6 +340,11 @@ PLAIT_API const plait_device_info* plait_context_device(const plait_context* con
 // The most of that device's memory that has been in use at once, as its budget counts it: not what
 // it reads in place from the host. 0 past the last device.
 PLAIT_API int64_t plait_context_peak_bytes(const plait_context* context, size_t index);
+
+// Gives the globals of the context's modules their initial values, which also makes good a loss of
+// state. It does not block, and takes effect after the calls that are using the state or are in
+// line for it. Fails only for lack of memory.
+PLAIT_MAY_FAIL plait_error* plait_context_reset_state(plait_context* context);
 
 // ---- Semaphores and fences ----------------------------------------------------------------------
 
@@ -381,7 +426,7 @@ PLAIT_API void plait_cancel(plait_cancel_token* token);
 
 typedef struct plait_call {
   size_t struct_size;
-  const plait_function_info* function;  // One of the context's module.
+  const plait_function_info* function;  // Of the context's module, or of a dependency.
   size_t input_count;
   plait_tensor* const* inputs;
   size_t output_count;
@@ -398,6 +443,10 @@ typedef struct plait_call {
 // work. Fails with PLAIT_INVALID_ARGUMENT if the inputs do not fit the function, and otherwise with
 // the first failure of the program or of a device. A failed call does not harm the context. Calls
 // may overlap. A call with shapes that the context has seen before does not allocate.
+//
+// Calls that use the context's state run one at a time. Each gets in line when its inputs and its
+// wait fence are ready. If one fails after it may have written the state, the later ones fail with
+// PLAIT_DATA_LOSS until that is reset. Any other failure leaves the state as it was.
 PLAIT_MAY_FAIL plait_error* plait_invoke(plait_context* context, const plait_call* call);
 
 // The same, but returns without waiting (devices with threads=0 run what is ready before it does).

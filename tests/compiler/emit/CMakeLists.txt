@@ -11,3 +11,15 @@ plait_test(emit_test
 plait_test(control_test CUDA
   SOURCES control_test.cc
   LIBRARIES loaded_program plait_compiler_import)
+
+# The example in the manual is compiled and run.
+set(page ${PROJECT_SOURCE_DIR}/docs/linking.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+file(READ ${page} text)
+string(REGEX MATCH "```c\n([^`]*)```" example "${text}")
+file(CONFIGURE OUTPUT linking_example.h CONTENT "${CMAKE_MATCH_1}" @ONLY)
+
+plait_test(context_test
+  SOURCES linking_test.cc state_test.cc
+  LIBRARIES plait_compiler plait_compiler_testing runtime_test_client)
+target_include_directories(context_test SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

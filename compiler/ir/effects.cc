@@ -1,0 +1,121 @@
+#include "compiler/ir/effects.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "compiler/ir/control.h"
+#include "compiler/ir/text.h"
+
+namespace plait::ir {
+namespace {
+
+void add_effects(Effects& all, const Effects& more) {
+  all.globals.insert(more.globals.begin(), more.globals.end());
+  all.changes_globals |= more.changes_globals;
+  all.imports.insert(more.imports.begin(), more.imports.end());
+}
+
+bool stores_what_was_loaded(const Function& function, const Op& store) {
+  const ValueId value = store.call.tensors[0];
+  if (function.ops[value].kind != OpKind::kResult) return false;
+  const Op& origin = function.ops[value - 1];
+  return origin.is(Call::Form::kLoad) && origin.call.callee == store.call.callee;
+}
+
+void check_access(const Function& function, ValueId value, const Global& global) {
+  const Op& op = function.ops[value];
+  const bool loads = op.is(Call::Form::kLoad);
+  const bool stores = op.is(Call::Form::kStore);
+  const size_t dimensions = loads ? global.type.shape.size() : stores ? 0 : 1;
+  if (results_of(function, value).size() != (loads ? 1 : 0) || !op.defines.empty() ||
+      op.call.tensors.size() != (stores ? 1 : 0)) {
+    reject("only a load has a result, and only a store takes a tensor");
+  }
+  if (loads || stores) {
+    const TensorType& type = function.ops[loads ? value + 1 : op.call.tensors[0]].type;
+    if (type.element != global.type.element || type.rank() != global.type.rank()) {
+      reject("global {} has {} elements and rank {}, so it cannot be {}", quote(global.name),
+             name_of(global.type.element), global.type.rank(), to_string(type));
+    }
+  } else if (global.type.rank() == 0) {
+    reject("global {} has no axis to extend", quote(global.name));
+  }
+  if (op.details.size() != dimensions && !(loads && op.details.empty())) {
+    reject("global {} needs {} extents here, not {}", quote(global.name), dimensions,
+           op.details.size());
+  }
+}
+
+}  // namespace
+
+ProgramEffects::ProgramEffects(const Program& program) {
+  bool changed = !program.globals.empty();
+  for (const Function& function : program.functions) {
+    Effects& effects = functions_[function.name];
+    if (function.linkage == Linkage::kImported) effects.imports = {function.name};
+    changed |= effects.any();
+  }
+  while (std::exchange(changed, false)) {
+    for (const Function& function : program.functions | std::views::reverse) {
+      Effects effects = of(function.name);
+      for (ValueId value = 0; value < std::ssize(function.ops); ++value) {
+        add_effects(effects, of(function, value));
+      }
+      changed |= effects != of(function.name);
+      functions_[function.name] = std::move(effects);
+    }
+  }
+}
+
+Effects ProgramEffects::of(const Function& function, ValueId value) const {
+  const Op& op = function.ops[value];
+  if (op.uses_global()) {
+    const bool changes = op.is(Call::Form::kStore) ? !stores_what_was_loaded(function, op)
+                                                   : op.is(Call::Form::kExtend);
+    return {.globals = {op.call.callee}, .changes_globals = changes};
+  }
+  Effects effects;
+  for (const std::string& callee : callees_of(op)) add_effects(effects, of(callee));
+  return effects;
+}
+
+size_t find_global(const Program& program, const std::string& name) {
+  const auto found = std::ranges::find(program.globals, name, &Global::name);
+  if (found != program.globals.end()) return found - program.globals.begin();
+  fail(ErrorCode::kNotFound, "there is no global {}", quote(name));
+}
+
+void check_globals(const Program& program) {
+  std::set<std::string> names;
+  for (const Global& global : program.globals) {
+    const std::string name = quote(global.name);
+    if (!names.insert(global.name).second) reject("global {} is defined twice", name);
+    int64_t bytes = size_of(global.type.element);
+    for (const Expr& extent : global.type.shape) {
+      if (extent.as_integer().value_or(-1) < 0 ||
+          __builtin_mul_overflow(bytes, *extent.as_integer(), &bytes)) {
+        reject("global {} cannot start with the shape {}", name, to_string(global.type.shape));
+      }
+    }
+    if (global.data && bytes != std::ssize(global.data->bytes())) {
+      reject("global {} has {} bytes, but {} takes {}", name, global.data->bytes().size(),
+             to_string(global.type), bytes);
+    }
+  }
+}
+
+std::optional<Violation> find_bad_access(const Function& function, const Program& program) {
+  for (ValueId value = 0; value < std::ssize(function.ops); ++value) {
+    const Op& op = function.ops[value];
+    if (!op.uses_global()) continue;
+    try {
+      check_access(function, value, program.globals[find_global(program, op.call.callee)]);
+    } catch (const Error& error) {
+      return Violation{value, error.what()};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace plait::ir

@@ -1,0 +1,45 @@
+// What a function does besides returning its results: it may use globals, and call imports.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "compiler/ir/program.h"
+#include "compiler/ir/verifier.h"
+
+namespace plait::ir {
+
+struct Effects {
+  std::set<std::string> globals;
+  bool changes_globals = false;
+  std::set<std::string> imports;
+
+  bool any() const { return !globals.empty() || !imports.empty(); }
+  bool operator==(const Effects&) const = default;
+};
+
+// The effects of each function of a program, with those of all that it calls.
+class ProgramEffects {
+ public:
+  explicit ProgramEffects(const Program& program);
+
+  const Effects& of(const std::string& function) const { return functions_.at(function); }
+  // Of one op. An op with any is never dropped, and keeps its place among the others.
+  Effects of(const Function& function, ValueId value) const;
+
+ private:
+  std::map<std::string, Effects> functions_;
+};
+
+// Its position in Program::globals. Throws if there is none.
+size_t find_global(const Program& program, const std::string& name);
+
+// Throws unless each global has a name of its own, a static shape, and data that fits.
+void check_globals(const Program& program);
+
+// The first load, store or extension in `function` that does not fit its global.
+std::optional<Violation> find_bad_access(const Function& function, const Program& program);
+
+}  // namespace plait::ir

@@ -1,0 +1,128 @@
+#include "runtime/call_stack.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/hal_abi.h"
+#include "base/text.h"
+#include "hal/queue.h"
+
+namespace plait::runtime {
+
+CallStack::CallStack(const Context& context)
+    : context_(context), invocations_(context.modules().size()) {
+  for (const auto& module : context.modules()) {
+    hosts_.push_back({.module = *module->program->module(),
+                      .binding = *module->binding,
+                      .parameters = *module->parameters,
+                      .observer = context.observer(),
+                      .first_global = module->first_global});
+  }
+}
+
+HalHost& CallStack::push(size_t module) {
+  stack_.push_back(module);
+  HalHost& entered = hosts_[module];
+  entered.blocking = host().blocking;
+  entered.cancellation = host().cancellation;
+  entered.turn = host().turn;
+  entered.steps = {};
+  return entered;
+}
+
+void CallStack::start(size_t module, const Function& function,
+                      std::span<const vm::Value> arguments) {
+  HalHost& entered = push(module);
+  if (entered.observer != nullptr && !function.signature().has_control_flow) {
+    entered.steps = function.signature().steps;
+  }
+  invocations_[module].start(context_.modules()[module]->instance, function.index(), arguments,
+                             &entered);
+}
+
+void CallStack::start_initializer(size_t module) {
+  invocations_[module].start_initializer(context_.modules()[module]->instance, &push(module));
+}
+
+Ref<hal::Fence> CallStack::run(Watch* watch) {
+  if (const Ref<HostCall> ended = std::move(host_call_)) {
+    std::vector<vm::Value>& passed = hosts_[stack_.back()].passed;
+    passed.assign(1, Ref<Object>());
+    for (const Ref<Tensor>& result : ended->results()) passed.emplace_back(Ref<Object>(result));
+  }
+  while (true) {
+    const size_t top = stack_.back();
+    if (watch != nullptr) watch->enter_bytecode();
+    if (invocations_[top].run() == vm::Invocation::State::kReturned) {
+      if (stack_.size() == 1) return nullptr;
+      const std::span<const vm::Value> returned = results();
+      stack_.pop_back();
+      hosts_[stack_.back()].passed.assign(returned.begin(), returned.end());
+      invocations_[top].reset();
+      continue;
+    }
+    HalHost& caller = hosts_[top];
+    if (caller.awaited) return std::move(caller.awaited);
+    const std::optional<size_t> import = std::exchange(caller.import, std::nullopt);
+    if (!import) continue;
+    const Link& link = context_.modules()[top]->links[*import];
+    check_arguments(link.signature(), caller.passed);
+    if (link.host) return call_host(caller, link, watch);
+    start(link.program, *link.function, caller.passed);
+    caller.passed.clear();
+  }
+}
+
+void CallStack::check_arguments(const schema::SignatureT& callee,
+                                std::span<const vm::Value> passed) try {
+  check_counts(callee, passed.size() - 1, callee.outputs.size());
+  input_check_.begin(callee);
+  for (size_t i = 1; i < passed.size(); ++i)
+    input_check_.check(i - 1, *object_in<Tensor>(passed[i]));
+} catch (const Error& error) {
+  fail(ErrorCode::kFailedCheck, "function {}: {}", quote(callee.name), error.what());
+}
+
+Ref<hal::Fence> CallStack::call_host(HalHost& caller, const Link& link, Watch* watch) {
+  const Binding& binding = caller.binding;
+  Ref ready(object_in<hal::Fence>(caller.passed[0]));
+  std::vector<Ref<Tensor>> inputs;
+  for (const vm::Value& value : std::span(caller.passed).subspan(1)) {
+    Ref<Tensor>& input = inputs.emplace_back(object_in<Tensor>(value));
+    if (input->buffer()->host_reaches()) continue;
+    Ref<hal::Buffer> buffer = binding.allocate(kHostDevice, input->bytes());
+    ready = caller.copy(ready.get(), *input, *buffer);
+    input = make_ref<Tensor>(nullptr, std::move(buffer), 0, input->element_type(), input->shape());
+  }
+  caller.passed.clear();
+  host_call_ = make_ref<HostCall>(link.host, std::move(inputs), context_.modules().back()->binding,
+                                  Ref(watch));
+  Ref<hal::Fence> done = binding.timelines().one_shot();
+  hal::queue_call({.affinity = {&context_.host_device()},
+                   .waits = hal::timepoints_of(ready.get()),
+                   .signals = done->timepoints(),
+                   .call = caller.blocking,
+                   .cancellation = caller.cancellation},
+                  [call = host_call_] { call->run(); });
+  return done;
+}
+
+bool CallStack::has_executed() const { return std::ranges::any_of(hosts_, &HalHost::has_executed); }
+
+void CallStack::reset() noexcept {
+  for (vm::Invocation& invocation : invocations_) invocation.reset();
+  for (HalHost& each : hosts_) {
+    each.blocking = nullptr;
+    each.cancellation = nullptr;
+    each.turn = nullptr;
+    each.has_executed = false;
+    each.awaited = nullptr;
+    each.import.reset();
+    each.passed.clear();
+  }
+  stack_.clear();
+  host_call_ = nullptr;
+}
+
+}  // namespace plait::runtime

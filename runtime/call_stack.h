@@ -1,0 +1,54 @@
+// The bytecode that one call runs, as it passes from module to module and to the application.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/ref.h"
+#include "runtime/context.h"
+#include "runtime/hal_imports.h"
+#include "runtime/host_function.h"
+#include "runtime/input_check.h"
+#include "runtime/watch.h"
+#include "vm/invocation.h"
+
+namespace plait::runtime {
+
+// A module imports only from earlier ones, so it is never on the stack twice, and needs just one
+// invocation. This may be started again and again, and keeps its memory.
+class CallStack {
+ public:
+  explicit CallStack(const Context& context);
+
+  // That of the last module. The others take their blocking call, cancellation and turn from it.
+  HalHost& host() { return hosts_.back(); }
+  std::span<vm::Invocation> invocations() { return invocations_; }
+
+  void start(size_t module, const Function& function, std::span<const vm::Value> arguments);
+  void start_initializer(size_t module);
+  // Runs until the function returns, which gives null, or until it must wait for the fence given.
+  // `watch` may be null.
+  Ref<hal::Fence> run(Watch* watch);
+  std::span<const vm::Value> results() const { return invocations_[stack_.back()].results(); }
+
+  // Whether a kernel has been submitted since the last reset.
+  bool has_executed() const;
+  void reset() noexcept;
+
+ private:
+  HalHost& push(size_t module);
+  void check_arguments(const schema::SignatureT& callee, std::span<const vm::Value> passed);
+  Ref<hal::Fence> call_host(HalHost& caller, const Link& link, Watch* watch);
+
+  const Context& context_;
+  // For each module.
+  std::vector<HalHost> hosts_;
+  std::vector<vm::Invocation> invocations_;
+
+  std::vector<size_t> stack_;
+  Ref<HostCall> host_call_;  // The one that it waits for, if any.
+  InputCheck input_check_;
+};
+
+}  // namespace plait::runtime

@@ -1,0 +1,175 @@
+// Imports, from other modules and from the application.
+#include <gtest/gtest.h>
+
+#include <future>
+#include <thread>
+
+#include "tests/base/rejects.h"
+#include "tests/compiler/emit/linked_session.h"
+
+namespace plait::client {
+namespace {
+
+#include "linking_example.h"  // From docs/linking.md.
+
+const std::string kImportOfCell = R"(
+  imported function cell {
+    %x = input i64[n]
+    %y = result i64[n]
+    return %y
+  })";
+
+// Adds one on the device, calls twice, and overwrites the first element of what comes back.
+const std::string kTwice = kImportOfCell + R"(
+  function main {
+    %x = input i64[n]
+    %more = compute i64[n] (i) %x[i] + 1
+    call cell(%more)
+    %y = result i64[n]
+    call cell(%y)
+    %z = result i64[n]
+    %w = update %z set [0] = %more[0]
+    return %w
+  })";
+
+std::string cell_of(const std::string& type, const std::string& body) {
+  return "function cell {\n %x = input " + type + "\n %y = compute " + type + " (i) " + body +
+         "\n return %y }";
+}
+
+size_t count_devices(const Session& session) {
+  size_t count = 0;
+  while (plait_context_device(session.context.get(), count) != nullptr) ++count;
+  return count;
+}
+
+Integers unchanged(Integers list, plait_host_call*) { return list; }
+
+TEST(Linking, DevicesWithTheSameNameAreOne) {
+  const vm::ModuleImage twice = image_of(kTwice, {"cpu,memory=private"});
+  for (const auto& [device, count] : {std::pair("cpu", 1), {"other=cpu,memory=private", 2}}) {
+    const Module cell = load(image_of(cell_of("i64[n]", "%x[i] * 3"), {device}));
+    Session session = link(twice, {cell});
+    EXPECT_EQ(count_devices(session), count);
+    EXPECT_EQ(read(session.call("main", {tensor({1, 2})})), (Integers{2, 27}));
+    EXPECT_EQ(read(session.start("main", {tensor({1, 2, 3})})), (Integers{2, 27, 36}));
+    session.module = cell;
+    EXPECT_EQ(read(session.call("cell", {tensor({5})})), Integers{15});
+  }
+}
+
+TEST(Linking, AResultThatIsTheInputCanBeWrittenWithoutHarm) {
+  const Module middle = load(image_of(R"(
+    private function same { %x = input i64[n]
+      return %x }
+    function cell { %x = input i64[n]
+      call same(%x)
+      %y = result i64[n]
+      return %y })"));
+  const Session session = link(image_of(kImportOfCell + R"(
+    function main {
+      %x = input i64[n]
+      call cell(%x)
+      %y = result i64[n]
+      %z = update %y set [0] = 7
+      return %z
+    })"),
+                               {middle});
+  const Tensor input = tensor({1, 2});
+  EXPECT_EQ(read(session.call("main", {input})), (Integers{7, 2}));
+  EXPECT_EQ(read(input), (Integers{1, 2}));
+}
+
+TEST(Linking, SaysWhatDoesNotFit) {
+  const vm::ModuleImage twice = image_of(kTwice);
+  const Module pairs = load(image_of(cell_of("i64[2]", "%x[i]")));
+  EXPECT_REJECTS(
+      link(twice, {}, {{unchanged, "(?xi64) -> (?xi64)", "cells"}}),
+      R"([2] test.plait: imports "cell" as (?xi64) -> (?xi64), which no host function or )"
+      R"(earlier module provides (did you mean "cells"?))");
+  EXPECT_REJECTS(link(twice, {load(image_of(cell_of("f32[4]", "%x[i]")))}),
+                 "as (?xi64) -> (?xi64), but test.plait provides it as (4xf32) -> (4xf32)");
+  EXPECT_REJECTS(link(twice, {}, {{unchanged, "(?xi64,i1)->()"}}),
+                 "but the application provides it as (?xi64, i1) -> ()");
+  EXPECT_REJECTS(link(twice, {pairs}, {{unchanged}}), "both the application and test.plait");
+  EXPECT_REJECTS(link(twice, {pairs, pairs}), "is given twice");
+  EXPECT_REJECTS(link(twice, {}, {{unchanged, "?xi64"}}), "signature \"?xi64\": expected one such");
+  EXPECT_REJECTS(link(twice, {}, {{unchanged, "(nxi64) -> ()"}}), "\"n\" is no extent");
+
+  EXPECT_REJECTS(link(twice, {pairs}).call("main", {tensor({1, 2, 3})}),
+                 R"([8] function "cell": input 0 "x": expected 2xi64, got 3xi64)");
+  const auto one = [](const Integers&, plait_host_call*) { return Integers{1}; };
+  EXPECT_REJECTS(link(twice, {}, {{one}}).call("main", {tensor({1, 2})}),
+                 R"(function "cell": result 0: axis 0 is 1, not 2)");
+  EXPECT_REJECTS(link(twice, {}, {{one, "(?xi64) -> (2xi64)"}}).call("main", {tensor({1, 2})}),
+                 "result 0 must be 2xi64, not 1xi64");
+}
+
+TEST(HostFunctions, TheDocumentedOneWorksAndFails) {
+  Session session = link(image_of(kTwice, {"cpu,memory=private"}), {}, {{unchanged}});
+  plait_context* context = nullptr;
+  check(link_square(session.module.get(), &context));
+  session.context = {context, plait_context_release};
+  EXPECT_REJECTS(read(session.start("main", {tensor({1, 99})})),
+                 R"([8] host function "cell": too large)");
+  EXPECT_EQ(read(session.call("main", {tensor({1, 2})})), (Integers{2, 81}));
+}
+
+TEST(HostFunctions, AreCalledInOrderAfterTheWaitFenceThoughNothingUsesThem) {
+  std::vector<Integers> seen;
+  const auto note = [&](const Integers& list, plait_host_call*) { return seen.emplace_back(list); };
+  const Session session = link(image_of(kImportOfCell + R"(
+    private function log {
+      arguments trip
+      %t = compute i64[1] (i) trip
+      call cell(%t)
+      %unused = result i64[1]
+      return i64(trip < 1), trip + 1
+    }
+    function main {
+      %x = input i64[n]
+      call cell(%x)
+      %unused = result i64[n]
+      call log(0) while true defines trips
+      return %x
+    })"),
+                               {}, {{note}});
+  const Semaphore timeline = semaphore();
+  Integers late = {0};
+  session.start("main", {borrow(late)}, {timeline, 1}, {timeline, 2});
+  late[0] = 9;
+  signal(timeline, 1);
+  wait(timeline, 2);
+  EXPECT_EQ(seen, (std::vector<Integers>{{9}, {0}, {1}}));
+}
+
+TEST(HostFunctions, LearnOfTimeoutsAndCancellation) {
+  const Token token = cancel_token();
+  const auto dawdle = [&](const Integers& list, plait_host_call* call) {
+    if (list[0] == 2) plait_cancel(token.get());
+    for (; list[0] > 0; std::this_thread::yield()) check(plait_host_call_poll(call));
+    return list;
+  };
+  const Session session = link(image_of(kTwice), {}, {{dawdle}});
+  EXPECT_REJECTS(session.with(20'000'000).call("main", {tensor({0})}), "timed out after 20 ms");
+  EXPECT_REJECTS(read(session.with(0, token).start("main", {tensor({1})})),
+                 "was cancelled while host was");
+  EXPECT_EQ(read(session.call("main", {tensor({-1})})), Integers{0});
+}
+
+TEST(HostFunctions, AreReleasedOnceTheLastCallHasEnded) {
+  auto witness = std::make_shared<std::promise<void>>();
+  const std::future<void> released = witness->get_future();
+  Session session = link(image_of(kTwice), {},
+                         {{[kept = std::move(witness)](Integers list, auto) { return list; }}});
+  const Semaphore go = semaphore();
+  const Tensor result = session.start("main", {tensor({1})}, {go});
+  session.context.reset();
+  EXPECT_EQ(released.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  signal(go, 1);
+  EXPECT_EQ(read(result), Integers{2});
+  released.wait();
+}
+
+}  // namespace
+}  // namespace plait::client
