@@ -139,8 +139,9 @@ std::optional<Expr> panel_stride(const ir::Function& function, const Contraction
   const Expr& load = contraction.column_operand;
   if (!load.is(ScalarOp::kLoad)) return std::nullopt;
   const Expr& columns = extent_of(contraction.column);
-  const bool is_padded = function.ops[load.id()].type.shape.back().as_integer() == tile.columns() &&
-                         load.operands().back() == mod(contraction.column, tile.columns());
+  const int64_t block = function.ops[load.id()].type.shape.back().as_integer().value_or(0);
+  const bool is_padded = block > 0 && block % tile.columns() == 0 &&
+                         load.operands().back() == mod(contraction.column, block);
   if (!is_padded && mod(columns, tile.columns()).as_integer() != 0) return std::nullopt;
 
   const Expr position = position_of(function, load);

@@ -50,6 +50,9 @@ struct RegisterTile {
   int columns() const { return vectors * lanes; }
 };
 
+// Where the number of columns is dynamic, the panel of every target divides this.
+inline constexpr int kWidestPanel = 64;
+
 RegisterTile register_tile_for(const Contraction& contraction, const CpuTarget& target);
 
 // If whole panels of the column operand can be read where it lies: the number of elements from one

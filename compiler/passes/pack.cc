@@ -75,6 +75,8 @@ class Packer {
     const std::optional<Expr> stride = panel_stride(function_, contraction, tile);
     if (stride == Expr(tile.columns())) return true;
     if (function_.ops[contraction.column_source].is_constant()) return false;
+    // What is updated in place is large, and lasts: packing would copy all of it at each call.
+    if (stride && function_.ops[contraction.column_source].update) return true;
     const Op& op = function_.ops[value];
     const Expr terms = op.type.elements() * ir::element_count(op.reduction->extents);
     if (terms.interval().max <= kMostTermsNotWorthPacking) return true;

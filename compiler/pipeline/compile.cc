@@ -17,6 +17,7 @@
 #include "compiler/passes/assign_ownership.h"
 #include "compiler/passes/form_dispatches.h"
 #include "compiler/passes/fuse.h"
+#include "compiler/passes/keep_state.h"
 #include "compiler/passes/lay_out.h"
 #include "compiler/passes/order_writes.h"
 #include "compiler/passes/outline.h"
@@ -130,6 +131,14 @@ void simplify_functions(Compilation& c) {
   if (c.options.plan) require_pinned_work(*c.options.plan, c.program);
 }
 
+void keep_requested_state(Compilation& c) {
+  c.schedules.clear();
+  c.plans.clear();
+  for (const std::string& note : keep_state(c.program, c.options.state)) {
+    if (c.options.on_state) c.options.on_state(note);
+  }
+}
+
 // The reasons for a function's placement, where the plan lists its dispatches.
 std::vector<std::string> listed_reasons(const Plan& plan, size_t function) {
   const bool is_unedited = plan.is_unedited();
@@ -225,6 +234,8 @@ struct Pass {
 // The pipeline, from top to bottom. finish() does the rest.
 // clang-format off
 constexpr Pass kPasses[] = {
+    {{"keep-state", "Turns the inputs and outputs that --state pairs into globals."},
+     keep_requested_state},
     {{"outline", "Moves the tensor work between calls and reads into functions of its own."},
      change_program<outline>},
     {{"store-back", "Follows each load of a global with a store, so that it can change in place."},
@@ -344,6 +355,8 @@ std::string flags_of(const Options& options) {
                                   options.plan ? "PLAN" : options.placement.to_string(),
                                   name_of(options.objective));
   for (const DimensionRange& range : options.dimensions) flags += " --dim=" + range.to_string();
+  for (const std::string& pair : options.state)
+    flags += (pair.empty() ? " --state" : " --state=") + pair;
   if (options.copy_before_write) flags += " --copy-before-write";
   return flags;
 }

@@ -47,6 +47,9 @@ struct Options {
   // These apply as a file is imported, and not to a program that already has been.
   std::vector<DimensionRange> dimensions;
   std::vector<std::string> keep;  // Patterns of values that become extra outputs.
+  // The pairs of an input and an output to keep as state. Each is "INPUT:OUTPUT", or is empty for
+  // those that the usual names suggest.
+  std::vector<std::string> state;
   // Where compile_file writes the weights, instead of into the module.
   std::optional<ScopedPath> exported_parameters;
   // See follow_plan.
@@ -60,6 +63,8 @@ struct Options {
   std::string dump_folder;
   // Told what the compiler is busy with, whenever that changes.
   std::function<void(std::string_view activity)> on_progress;
+  // Told of each pair that became state.
+  std::function<void(std::string_view note)> on_state;
   // Told how long each pass took.
   std::function<void(std::string_view pass, std::chrono::duration<double> time)> on_pass_done;
 };

@@ -154,6 +154,27 @@ std::vector<MemoryNeed> needs_as_placed(const ir::Function& function, const Prof
   return memory_needs(graph, all_on(graph, 0));
 }
 
+// A tensor that a function updates for its caller stays where the update is. So that goes where the
+// tensor is read most, or else all of the tensor would cross at each call.
+void keep_with_readers(const ir::Function& function, std::span<const ir::Dispatch> dispatches,
+                       Choice& choice) {
+  const Dataflow flow(function, dispatches);
+  const std::vector<bool> returned = function.returned();
+  for (size_t index = 0; index < dispatches.size(); ++index) {
+    const ir::ValueId value = dispatches[index].ops[0];
+    const ir::Op& op = function.ops[value];
+    if (!op.update || op.device || !returned[value] ||
+        !function.ops[op.update->destination()].consumed || flow.consumers[index].empty()) {
+      continue;
+    }
+    const int reader = std::ranges::max(flow.consumers[index], {},
+                                        [&](int other) { return dispatches[other].work; });
+    if (choice.devices[index] == choice.devices[reader]) continue;
+    choice.devices[index] = choice.devices[reader];
+    choice.reasons[index] = Reason::kWithReader;
+  }
+}
+
 }  // namespace
 
 Placement Placement::parse(std::string_view text) {
@@ -190,6 +211,7 @@ std::string_view describe(Reason reason) {
       return "ends the call soonest, given transfers and the other devices' work";
     case Reason::kBalance: return "evens out the devices' loads";
     case Reason::kBudget: return "the fastest device's budget is too small for the whole function";
+    case Reason::kWithReader: return "updates a lasting tensor where that is read";
   }
   PLAIT_UNREACHABLE();
 }
@@ -206,6 +228,9 @@ std::vector<Reason> place(ir::Function& function, const Profile& profile,
   Choice choice = placement.strategy == Placement::Strategy::kAuto && profile.size() > 1
                       ? search_placement(function, dispatches, graph, goal)
                       : place_by_rule(function, dispatches, graph, placement);
+  if (placement.strategy != Placement::Strategy::kRandom) {
+    keep_with_readers(function, dispatches, choice);
+  }
   assign(function, dispatches, choice.devices);
   for (int task = 0; task < graph.task_count(); ++task) {
     if (graph.tasks[task].pin != TaskGraph::kNone) choice.reasons[task] = Reason::kPinned;

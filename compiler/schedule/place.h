@@ -47,6 +47,7 @@ enum class Reason : uint8_t {
   kSooner,
   kBalance,
   kBudget,
+  kWithReader,
 };
 
 // A few words for people, such as "pinned".

@@ -64,6 +64,12 @@ TaskGraph::TaskGraph(const ir::Function& function, std::span<const ir::Dispatch>
       task.reads.push_back(use(value, will_be_packed ? packed[value] : plain[value]));
     }
     for (const ir::ValueId value : dispatch.writes) task.writes.push_back(use(value, plain[value]));
+    // What is updated for the caller stays on its device, and need not come or go.
+    if (const auto& update = function.ops[dispatch.ops[0]].update;
+        update && returned[dispatch.ops[0]] && function.ops[update->destination()].consumed) {
+      buffers[use(update->destination(), plain[update->destination()])].bytes = 0;
+      buffers[task.writes[0]].bytes = 0;
+    }
     for (const DeviceProfile& device : profile) task.seconds.push_back(demand.seconds_on(device));
     tasks.push_back(std::move(task));
   }

@@ -55,6 +55,11 @@ void CompilerFlags::declare(CommandLine& command_line) {
                       "kinds and keys.");
   declare_import_flags(command_line, options_);
 
+  command_line.optional(
+      "--state=[INPUT:OUTPUT]", [this](const std::string& text) { options_.state.push_back(text); },
+      "Keep that output on its device, as that input of the next call. May be repeated. Alone, it "
+      "finds pairs such as past and present keys by their names.");
+
   command_line.section("Looking inside");
   command_line.option(
       "--dump=DIR", options_.dump_folder,
@@ -91,6 +96,7 @@ void CompilerFlags::run(const std::function<void(const compiler::Options&)>& wor
       }
       return found.has_value();
     };
+    options.on_state = [&](std::string_view note) { notes += fmt::format("State {}\n", note); };
     work(options);
   }
   std::fputs(notes.c_str(), stderr);
