@@ -81,7 +81,7 @@ def time_pipelines(bert: Subject, pair: list[str], options: argparse.Namespace) 
 
 def time_branches(towers: Subject, pair: list[str], options: argparse.Namespace) -> None:
     modules = {"one": towers.compile("one", pair[:1]), "two": towers.compile("two", pair)}
-    length = f"--benchmark_min_time={options.seconds / 4}s"
+    length = f"--benchmark_min_time={options.seconds / 10}s"
     timers = {name: partial(seconds_of, module, length) for name, module in modules.items()}
     times = suite.take_turns(timers, options.rounds)
     print_gain("two towers of ResNet-18, one call", times["one"], times["two"], 1.8)
@@ -105,7 +105,7 @@ def check_budgets(bert: Subject) -> None:
 
 
 def main() -> None:
-    parser = suite.make_parser("devices", __doc__, rounds=3, seconds=5)
+    parser = suite.make_parser("devices", __doc__, rounds=3, seconds=10)
     options = parser.parse_args()
     pair = [f"cpu,cores={core}-{core}" for core in sorted(os.sched_getaffinity(0))[:2]]
     if len(pair) < 2:
