@@ -76,7 +76,8 @@ FUSED = [
 
 ATTENTION = [
     case("y = ms.MultiHeadAttention<num_heads=2>(q, k, v, b, mask, bias)", q=("n", 3, 8),
-         k=("n", "m", 8), v=("n", "m", 6), b=(22,), mask=int32(1, 2, "n", "m"), bias=(1, 2, 3, "m")),
+         k=("n", "m", 8), v=("n", "m", 6), b=(22,), mask=int32(1, 2, "n", "m"),
+         bias=(1, 2, 3, "m")),
     case("y = ms.MultiHeadAttention<num_heads=2,mask_filter_value=-2.0>(q, k, k, , ends);"
          "y2 = ms.MultiHeadAttention<num_heads=2,mask_filter_value=-2.0>(q, k, k, , pairs);"
          "y3 = ms.MultiHeadAttention<num_heads=2,scale=0.1>(q, h, h)", q=(2, 3, 8), k=(2, 5, 8),
@@ -90,7 +91,8 @@ ATTENTION = [
          x=(2, 6, 5), w=weights(5, 20), b=(20,), limits=np.int32([4, 6, 0, 2]),
          mask=np.int32([[1, 1, 1, 0, 0, 0], [0, 1, 1, 1, 0, 1]]), bias=(2, 1, 6, 6)),
     case("y = ms.RotaryEmbedding(x, i, cos, sin); y2 = ms.RotaryEmbedding(x, first, cos, sin);"
-         "y3 = ms.RotaryEmbedding<interleaved=1,num_heads=2,rotary_embedding_dim=16>(x, i, cos, sin);"
+         "y3 = ms.RotaryEmbedding<interleaved=1,num_heads=2,rotary_embedding_dim=16>"
+         "(x, i, cos, sin);"
          "y4 = ms.RotaryEmbedding(h, i, cos, sin)", x=("n", "m", 48), h=("n", 3, "m", 16),
          i=integers(0, 40, "n", "m"), first=integers(0, 30, 1), **ROTARY),
 ]
@@ -99,7 +101,8 @@ QUANTISED = [
     case("y = ms.QuantizeLinear(x, s, z); y2 = ms.DequantizeLinear(y, s, z)", x=("n", "m"),
          s=0.0317, z=np.int16(-300)),
     case("y = ms.QLinearAdd(a, s, z, b, t, w, u, z); y2 = ms.QLinearMul(a, s, z, b, t, w, u, w);"
-         "y3 = ms.QLinearSigmoid(a, s, z, v, w); y4 = ms.QLinearLeakyRelu<alpha=0.3>(a, s, z, t, z);"
+         "y3 = ms.QLinearSigmoid(a, s, z, v, w);"
+         "y4 = ms.QLinearLeakyRelu<alpha=0.3>(a, s, z, t, z);"
          "y5 = ms.QLinearWhere(c, a, s, z, b, t, w, u, z);"
          "y6 = ms.QLinearConcat<axis=-1>(u, z, a, s, z, a, t, w);"
          "y7 = ms.QLinearSoftmax<opset=13,axis=1>(a, s, z, v, w)",
@@ -118,7 +121,8 @@ QUANTISED = [
     case("y = ms.QAttention<num_heads=2>(a, b, c, s, scales, ends, z, zeros)",
          a=integers(0, 256, 2, "m", 8, dtype="uint8"), b=random_bytes(8, 24), c=(24,), s=0.003,
          scales=weights(24) / 50, zeros=random_bytes(24), ends=np.int32([1, 7]), z=np.uint8(99)),
-    case("y, y2 = ms.QEmbedLayerNormalization(i, j, a, b, c, d, d, j, s, t, u, s, t, z, w, z, w, z)",
+    case("y, y2 = ms.QEmbedLayerNormalization"
+         "(i, j, a, b, c, d, d, j, s, t, u, s, t, z, w, z, w, z)",
          i=int32(0, 9, "n", "m"), j=int32(0, 2, "n", "m"), a=random_bytes(9, 6),
          b=random_bytes(8, 6), c=random_bytes(2, 6), d=random_bytes(6), **STEPS),
     case("y = ms.MatMulBnb4<K=16,N=5,block_size=32,quant_type=0>(x, b, s);"

@@ -238,7 +238,8 @@ QUANTISED = [
     # These sums pass 2^24, where f32 would round them.
     case("y = MatMulInteger(a, b, z)", a=integers(200, 256, "n", 777, dtype="uint8"),
          b=integers(200, 256, 777, 19, dtype="uint8"), z=np.uint8(3)),
-    case("y = ConvInteger<pads=[1,0,1,1]>(a, b, z)", a=integers(200, 256, 2, 61, 4, 5, dtype="uint8"),
+    case("y = ConvInteger<pads=[1,0,1,1]>(a, b, z)",
+         a=integers(200, 256, 2, 61, 4, 5, dtype="uint8"),
          b=integers(200, 256, 6, 61, 3, 3, dtype="uint8"), z=np.uint8(3)),
 ]
 # fmt: on

@@ -55,6 +55,7 @@ def test_matches_onnx_runtime(compile_model, run_module, kind, tmp_path, form):
     path = tmp_path / "quantised.onnx"
     QUANTISERS[form](tmp_path / "real.onnx", path)
     expected = reference.expected_outputs(path, INPUTS)
-    assert not np.array_equal(expected[0], reference.expected_outputs(tmp_path / "real.onnx", INPUTS)[0])
+    unquantised = reference.expected_outputs(tmp_path / "real.onnx", INPUTS)
+    assert not np.array_equal(expected[0], unquantised[0])
     actual = run_module(compile_model(path, f"--device={kind}"), INPUTS)
     assert reference.worst_error(actual, expected) <= reference.TOLERANCE

@@ -9,6 +9,7 @@ namespace plait::compiler::compose {
 namespace {
 
 constexpr int kWordBits = 32;
+constexpr int kHalfWordBits = 16;
 // Two vectors of words on the widest CPUs, and one for each thread of a warp.
 constexpr int64_t kPanelColumns = 32;
 
@@ -43,8 +44,8 @@ Tensor words_of(const Tensor& bytes) {
 // step's bits count in ones, which saves shifting and converting it. A whole `zero` is exact beside
 // that power, so the two are subtracted at once.
 Expr centred_step(Expr word, int bit, int width, const Expr& zero, bool is_whole) {
-  if (bit >= kWordBits / 2) word = shift_right(word, like(word, kWordBits / 2));
-  bit %= kWordBits / 2;
+  if (bit >= kHalfWordBits) word = shift_right(word, like(word, kHalfWordBits));
+  bit %= kHalfWordBits;
   const Expr power = like(zero, 1 << (23 - bit));
   const Expr raised = bitcast(
       zero.type(), (word & like(word, ((1 << width) - 1) << bit)) | bitcast(word.type(), power));

@@ -110,7 +110,7 @@ Results attend_to_itself(const Node& node, const Tensor& projected, const Tensor
             given.empty() ? Shape(3, floor_div(projected.extent(-1), 3))
                           : Shape(given.begin(), given.end()));
   const auto heads_at = [&](int part) {
-    const Tensor x = split_heads(parts[part], node.integer("num_heads"));
+    Tensor x = split_heads(parts[part], node.integer("num_heads"));
     if (part == 0 || !past) return x;
     node.builder().require(equal(past->extent(0), 2), "the past {} is not a pair", {past->shape()});
     return concatenate({{squeeze(narrow(*past, 0, part - 1, 1), {0}), x}}, 2);

@@ -48,7 +48,6 @@ Tensor qlinear_where(const Node& node) {
 }
 
 Tensor qlinear_concat(const Node& node) {
-  node.input(1);
   std::vector<Tensor> parts = {real_input(node, 2)};
   while (node.optional_input(2 + 3 * parts.size()))
     parts.push_back(real_input(node, 2 + 3 * parts.size()));
