@@ -72,9 +72,8 @@ def scratch_folder() -> Iterator[Path]:
 def report_of(*command: tools.Word) -> dict[str, Any]:
     """Runs a program that times one thing on Google Benchmark. Adds "seconds", for each call."""
     printed = tools.run_command([*command, "--benchmark_format=json"])
-    report: dict[str, Any]
     (report,) = json.loads(printed[printed.index("{") :])["benchmarks"]
-    return report | {"seconds": report["real_time"] * SECONDS_IN[report["time_unit"]]}
+    return {**report, "seconds": report["real_time"] * SECONDS_IN[report["time_unit"]]}
 
 
 def time_module(module: Path, *flags: str) -> dict[str, Any]:
