@@ -87,7 +87,9 @@ namespace plait {
   /* (index in Program.state, tensor that has its buffer to itself) */                             \
   X(kStateStore, "hal.state.store", "ir:")                                                         \
   /* (index in Program.state, count, wait) -> fence. Adds that many to its first extent. */        \
-  X(kStateExtend, "hal.state.extend", "iir:r")
+  X(kStateExtend, "hal.state.extend", "iir:r")                                                     \
+  /* () -> the context's seed, below 2^60, and how often the context has drawn before */           \
+  X(kDraw, "hal.draw", ":ii")
 // clang-format on
 
 enum class HalImport : uint8_t {

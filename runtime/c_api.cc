@@ -181,6 +181,7 @@ Ref<Context> create_context(Program& program, const plait_context_options& optio
     observer = make_ref<Reporter>(parts.programs, options);
   }
   Ref<Context> context = Context::create(parts, specs, files, std::move(observer));
+  context->draws().seed = options.seed;
   for (size_t i = 0; i < loans.size(); ++i) {
     loans[i]->confirm(options.host_functions[i]->release, options.host_functions[i]->user_data);
   }

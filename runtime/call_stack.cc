@@ -16,6 +16,7 @@ CallStack::CallStack(const Context& context)
     hosts_.push_back({.module = *module->program->module(),
                       .binding = *module->binding,
                       .parameters = *module->parameters,
+                      .draws = context.draws(),
                       .observer = context.observer(),
                       .first_global = module->first_global});
   }

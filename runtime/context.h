@@ -10,6 +10,7 @@
 #include "base/ref.h"
 #include "hal/observer.h"
 #include "runtime/binding.h"
+#include "runtime/hal_imports.h"
 #include "runtime/handles.h"
 #include "runtime/linking.h"
 #include "runtime/state.h"
@@ -36,6 +37,7 @@ class Context final : public Object, public plait_context {
   // Where host functions run. It exists only if there are some.
   hal::Device& host_device() const { return *host_device_; }
   State& state() const { return *state_; }
+  Draws& draws() const { return draws_; }
 
  private:
   friend class Call;
@@ -47,6 +49,7 @@ class Context final : public Object, public plait_context {
   std::vector<std::unique_ptr<LinkedModule>> modules_;
   std::unique_ptr<hal::Device> host_device_;
   Ref<State> state_;
+  mutable Draws draws_;
   const Ref<Watchdog> watchdog_ = make_ref<Watchdog>();
 
   std::mutex mutex_;

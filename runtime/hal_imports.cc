@@ -313,6 +313,11 @@ void load(NativeCall& call) {
   call.give(kLoad(type, buffer.host_data() + offset));
 }
 
+void draw(NativeCall& call) {
+  Draws& draws = host_of(call).draws;
+  call.give(static_cast<int64_t>(draws.seed % (uint64_t{1} << 60)), draws.count.fetch_add(1));
+}
+
 constexpr auto implementation_of(HalImport import) -> void (*)(NativeCall&) {
   switch (import) {
     case HalImport::kTensorDim: return tensor_dim;
@@ -341,6 +346,7 @@ constexpr auto implementation_of(HalImport import) -> void (*)(NativeCall&) {
     case HalImport::kStateLoad: return state_load;
     case HalImport::kStateStore: return state_store;
     case HalImport::kStateExtend: return state_extend;
+    case HalImport::kDraw: return draw;
   }
   return nullptr;
 }

@@ -1,6 +1,7 @@
 // The HAL, as functions that bytecode imports. base/hal_abi.h says what each does.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -22,6 +23,12 @@
 
 namespace plait::runtime {
 
+// What a context's random numbers follow from.
+struct Draws {
+  uint64_t seed = 0;
+  std::atomic<int64_t> count = 0;
+};
+
 // What the imports need of one invocation, which must be started with it as its host.
 struct HalHost {
   // The union of `fences`, which are not null. Null if there are none.
@@ -32,6 +39,7 @@ struct HalHost {
   const vm::Module& module;
   const Binding& binding;
   ParameterSet& parameters;
+  Draws& draws;
   hal::Observer* observer = nullptr;
   hal::BlockingCall* blocking = nullptr;
   hal::Cancellation* cancellation = nullptr;

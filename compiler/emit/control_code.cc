@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "compiler/emit/frame_code.h"
 #include "compiler/ir/control.h"
+#include "compiler/ir/draw.h"
 
 namespace plait::compiler {
 namespace {
@@ -103,6 +104,13 @@ class ControlCode {
     frame_.define(op.defines[0], code_.compute(kMin, {code_.compute(kMax, {element, min}), max}));
   }
 
+  // Like the results of a call.
+  Registers draw() {
+    Registers results = hal(HalImport::kDraw, {});
+    results.insert(results.begin(), done_);
+    return results;
+  }
+
   Registers invoke(const std::string& callee, const vm::Operands& arguments) {
     return code_.call(module_.functions.at(callee)->id(), arguments);
   }
@@ -176,7 +184,8 @@ class ControlCode {
     }
     const auto tensors = ir::results_of(function_, value);
     const Registers results =
-        op.call.form == ir::Call::Form::kOnce     ? invoke(op.call.callee, arguments)
+        is_draw(op)                               ? draw()
+        : op.call.form == ir::Call::Form::kOnce   ? invoke(op.call.callee, arguments)
         : op.call.form == ir::Call::Form::kBranch ? branch(op, arguments)
                                                   : loop(op, tensors.size(), arguments);
 

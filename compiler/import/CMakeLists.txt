@@ -6,7 +6,7 @@ plait_library(plait_compiler_import
           compose/extents.cc compose/formulas.cc compose/gather.cc compose/grid_sample.cc
           compose/load_resolver.cc compose/reductions.cc compose/resample.cc compose/views.cc
           compose/windows.cc compose/quantisation.cc
-          compose/sequence.cc compose/value.cc
+          compose/random.cc compose/sequence.cc compose/value.cc
           compose/sorting.cc compose/updates.cc
           compose/axis_list.cc compose/determinant.cc compose/fourier.cc compose/regions.cc
           compose/attention.cc compose/integer_products.cc compose/packed_product.cc
@@ -14,6 +14,7 @@ plait_library(plait_compiler_import
           onnx/census.cc onnx/model.cc onnx/node.cc onnx/operators.cc onnx/scope.cc
           onnx/extra_outputs.cc onnx/signature.cc onnx/weights.cc
           onnx/operators/containers.cc onnx/operators/control_flow.cc onnx/operators/recurrent.cc
+          onnx/operators/random.cc
           onnx/operators/image.cc onnx/operators/indexing.cc onnx/operators/linear.cc
           onnx/operators/math.cc onnx/operators/normalisation.cc onnx/operators/quantised.cc
           onnx/operators/reduction.cc onnx/operators/shapes.cc onnx/operators/transformer.cc

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/ir/draw.h"
 #include "compiler/ir/text.h"
 
 namespace plait::ir {
@@ -67,7 +68,7 @@ const Function& Callees::at(const std::string& name) const {
 }
 
 std::vector<std::string> callees_of(const Op& op) {
-  if (op.kind != OpKind::kCall || op.uses_global()) return {};
+  if (op.kind != OpKind::kCall || op.uses_global() || is_draw(op)) return {};
   if (op.call.form == Call::Form::kBranch) return {op.call.callee, op.call.otherwise};
   return {op.call.callee};
 }
@@ -80,7 +81,12 @@ std::ranges::iota_view<ValueId, ValueId> results_of(const Function& function, Va
 
 std::optional<Violation> find_bad_call(const Function& function, const Callees& callees) {
   for (ValueId value = 0; value < std::ssize(function.ops); ++value) {
-    for (const std::string& name : callees_of(function.ops[value])) {
+    const Op& op = function.ops[value];
+    if (is_draw(op) && (op.defines.size() != 2 || !op.details.empty() || !op.call.tensors.empty() ||
+                        !results_of(function, value).empty())) {
+      return Violation{value, "a draw takes nothing, and returns just two dimensions"};
+    }
+    for (const std::string& name : callees_of(op)) {
       const Function* callee = nullptr;
       try {
         callee = &callees.at(name);

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "compiler/ir/control.h"
+#include "compiler/ir/draw.h"
 #include "compiler/ir/effects.h"
 #include "compiler/ir/element_stream.h"
 #include "compiler/ir/ordered_ops.h"
@@ -93,6 +94,7 @@ struct Surroundings {
   const Parameters& parameters;
   const Program& program;
   Environment& environment;
+  int64_t& draws;
   int depth = 0;
 };
 
@@ -307,6 +309,7 @@ class Interpreter {
     Passed arguments = {evaluate(op.details)};
     for (const ValueId value : op.call.tensors) arguments.tensors.push_back(tensor(value));
     if (op.uses_global()) return use_global(op, std::move(arguments), surroundings);
+    if (is_draw(op)) return {{0, surroundings.draws++}};
     const auto invoke = [&](const std::string& name) {
       return Interpreter(surroundings.callees.at(name)).run(arguments, surroundings);
     };
@@ -434,9 +437,10 @@ std::vector<Tensor> interpret(const Program& program, const Function& function,
                               Environment* environment) {
   const Passed arguments = {.tensors = {inputs.begin(), inputs.end()}};
   Environment fresh;
+  int64_t draws = 0;
   const Callees callees(program);
   const Surroundings surroundings = {callees, parameters, program,
-                                     environment != nullptr ? *environment : fresh};
+                                     environment != nullptr ? *environment : fresh, draws};
   return Interpreter(function).run(arguments, surroundings).tensors;
 }
 

@@ -148,7 +148,8 @@ void Invocation::bind_devices() {
                                          .parameter_files = files.data(),
                                          .on_operation = records ? Recorder::on_operation : nullptr,
                                          .dependency_count = modules.size() - 1,
-                                         .dependencies = modules.data()};
+                                         .dependencies = modules.data(),
+                                         .seed = static_cast<uint64_t>(flags_.reading.seed)};
   context_ = create<plait_context>(plait_context_create, modules.back(), &options);
   recorder_.start();  // Only now, to leave out the work that prepares weights.
 }

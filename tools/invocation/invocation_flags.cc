@@ -106,7 +106,7 @@ void InvocationFlags::declare(CommandLine& command_line, const std::string& summ
   command_line.option(
       "--dim=NAME=N", [this](const std::string& text) { add_dimension(reading.dimensions, text); },
       "The extent of a dynamic dimension, for random values and for \"?\".");
-  command_line.option("--seed=N", reading.seed, "For random values.");
+  command_line.option("--seed=N", reading.seed, "For random inputs and random operators.");
   command_line.option("--output=TARGET", add_to_call(&CallFlags::outputs),
                       "Once for each output: @FILE writes (.npy, .pb, or else raw bytes), +FILE "
                       "appends, *FILE takes all that remain, - prints, and nothing discards.");

@@ -36,11 +36,12 @@ struct Application {
 std::multimap<std::string_view, const Operator*> index_operators() {
   std::multimap<std::string_view, const Operator*> index;
   for (const std::span<const Operator> family :
-       {container_operators(), control_flow_operators(), recurrent_operators(), math_operators(),
-        shape_operators(), indexing_operators(), reduction_operators(), normalisation_operators(),
-        linear_operators(), image_operators(), detection_operators(), signal_operators(),
-        selection_operators(), packing_operators(), linear_attention_operators(),
-        transformer_operators(), quantised_operators(), scattering_operators()}) {
+       {container_operators(), control_flow_operators(), recurrent_operators(), random_operators(),
+        math_operators(), shape_operators(), indexing_operators(), reduction_operators(),
+        normalisation_operators(), linear_operators(), image_operators(), detection_operators(),
+        signal_operators(), selection_operators(), packing_operators(),
+        linear_attention_operators(), transformer_operators(), quantised_operators(),
+        scattering_operators()}) {
     for (const Operator& row : family) index.emplace(row.name, &row);
   }
   return index;

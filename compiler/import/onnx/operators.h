@@ -36,6 +36,7 @@ std::span<const Operator> math_operators();
 std::span<const Operator> container_operators();
 std::span<const Operator> control_flow_operators();
 std::span<const Operator> recurrent_operators();
+std::span<const Operator> random_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> scattering_operators();

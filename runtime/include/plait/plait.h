@@ -321,6 +321,9 @@ typedef struct plait_context_options {
   plait_module* const* dependencies;
   size_t host_function_count;
   const plait_host_function* const* host_functions;
+  // For random operators; its low 60 bits count. Contexts with one seed give the same values to the
+  // same calls, made one after another, on any devices.
+  uint64_t seed;
 } plait_context_options;
 
 // Binds a module's logical devices to physical ones, and places its code and weights on them.

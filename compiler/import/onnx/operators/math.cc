@@ -121,17 +121,6 @@ Expr thresholded_relu(E x, const Node& node) {
   return select(less(like(x, node.real("alpha", 1)), x), x, like(x, 0));
 }
 
-Results dropout(const Node& node) {
-  const Tensor& x = node.input(0);
-  const bool has_ratio = node.optional_input(1) != nullptr;
-  if (node.optional_input(2) && node.constant(2) != 0 &&
-      !(has_ratio && is_true(equal(node.element(1), like(node.element(1), 0))))) {
-    fail(ErrorCode::kUnsupported, "training mode is not supported");
-  }
-  const ElementType mask = node.opset() >= 10 ? ElementType::kBool : x.element();
-  return {x, full(node.builder(), x.shape(), ir::number(mask, 1))};
-}
-
 constexpr Operator kMathOperators[] = {
     {"Add", 7, [](E a, E b) { return a + b; }},
     {"Sub", 7, [](E a, E b) { return a - b; }},
@@ -191,7 +180,6 @@ constexpr Operator kMathOperators[] = {
     {"BitwiseXor", 18, exclusive_or},
     {"BitShift", 11, bit_shift},
 
-    {"Dropout", 7, dropout},
     {"Cast", 6, [](const Node& n) { return cast_elements(n, n.element_type("to")); }},
     {"CastLike", 15, [](const Node& n) { return cast_elements(n, n.input(1).element()); }},
     {"BitCast", 26, bit_cast_elements},
