@@ -170,11 +170,12 @@ class RecurrentLayer {
     // The first is a stand-in if the node does not ask for it.
     Results results = {node_.has_output(0) ? all_outputs(*last.back().tensor) : x_};
     for (size_t n = 0; n < initial.size(); ++n) {
-      results.push_back(in_layout(state([&](const Index& i) {
-        // As in ONNX Runtime, an entry of length 0 ends with zeros.
-        const Expr value = cast(x_.element(), (*last[n].tensor)(i));
-        return lengths_ ? select(less(0, length(i)), value, like(value, 0)) : value;
-      })));
+      const Tensor end = cast(x_.element(), *last[n].tensor);
+      // As in ONNX Runtime, an entry of length 0 ends with zeros.
+      const auto unless_empty = [&](const Index& i) {
+        return select(less(0, length(i)), end(i), like(end(i), 0));
+      };
+      results.push_back(in_layout(lengths_ ? state(unless_empty) : end));
     }
     return results;
   }
@@ -228,11 +229,15 @@ class RecurrentLayer {
 
   // From the states in the order in which they were made.
   Tensor all_outputs(const Tensor& states) const {
-    const Tensor y = builder_.compute(join({{steps_}}, state_shape_), [&](const Index& point) {
+    const Tensor made = cast(x_.element(), states);
+    const auto in_order = [&](const Index& point) {
       const Index i = join(from(point, 1), {});
-      const Expr value = cast(x_.element(), states(with(point, 0, position(point[0], i))));
+      const Expr value = made(with(point, 0, position(point[0], i)));
       return lengths_ ? select(less(point[0], length(i)), value, like(value, 0)) : value;
-    });
+    };
+    const Tensor y = direction_ == 0 && !lengths_
+                         ? made
+                         : builder_.compute(join({{steps_}}, state_shape_), in_order);
     return batch_first_ ? transpose(y, {2, 0, 1, 3}) : y;
   }
 
