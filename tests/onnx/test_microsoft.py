@@ -128,6 +128,11 @@ QUANTISED = [
     case("y = ms.MatMulBnb4<K=16,N=5,block_size=32,quant_type=0>(x, b, s);"
          "y2 = ms.MatMulBnb4<K=16,N=5,block_size=32,quant_type=1>(x, b, s)", x=("m", 16),
          b=integers(0, 256, 40, dtype="uint8"), s=(3,)),
+    # For a larger batch, ONNX Runtime's result depends on its number of threads.
+    case('y, y2, y3 = ms.DynamicQuantizeLSTM<hidden_size=3,direction="bidirectional">'
+         "(x, w, r, b, , , , , s, z, t, zeros)", x=("m", 1, 5), w=random_bytes(2, 5, 12),
+         r=random_bytes(2, 3, 12), b=(2, 24), s=[0.003, 0.002], z=np.uint8([120, 130]),
+         t=abs(weights(2, 12)) / 99, zeros=np.full((2, 12), 128, "uint8")),
     n_bits(4, 32, 96, 64, "packed"),
     n_bits(4, 16, 50, 37, "real"),
     n_bits(2, 16, 80, 5, "packed"),

@@ -9,6 +9,7 @@
 #include "compiler/import/compose/quantisation.h"
 #include "compiler/import/compose/reductions.h"
 #include "compiler/import/onnx/microsoft/microsoft.h"
+#include "compiler/import/onnx/operators/recurrent.h"
 #include "compiler/import/onnx/operators/window_attributes.h"
 
 namespace plait::compiler::onnx::microsoft {
@@ -98,6 +99,22 @@ Tensor dynamic_quantize_matmul(const Node& node) {
   return plus_optional(quantised_product({steps, scale, &zero_point},
                                          {node.input(1), node.input(2), node.optional_input(3)}),
                        node, 4);
+}
+
+// The scales and zero points of W and R come after the LSTM's own inputs.
+Results dynamic_quantize_lstm(const Node& node) {
+  node.integer("hidden_size");  // Required, since R is transposed and would suggest another.
+  return long_short_term_memory(node, [&](const Tensor& rows, size_t weights, int direction) {
+    const auto part = [&](size_t position) {
+      const Tensor& all = node.input(position);
+      node.builder().require(less(direction, all.extent(0)), "{} lacks a direction", {all.shape()});
+      return squeeze(narrow(all, 0, direction, 1), {0});
+    };
+    const auto [steps, scale, zero_point] = quantise_dynamically(rows);
+    const Tensor weight_zero = part(7 + 2 * weights);
+    return quantised_product({steps, scale, &zero_point},
+                             {part(weights), part(6 + 2 * weights), &weight_zero});
+  });
 }
 
 Tensor matmul_integer_to_float(const Node& node) {
@@ -236,6 +253,7 @@ constexpr Operator kQuantisedOperators[] = {
     {"QLinearAveragePool", 1, qlinear_average_pool},
     {"QLinearGlobalAveragePool", 1, qlinear_global_average_pool},
     {"QGemm", 1, quantised_gemm},
+    {"DynamicQuantizeLSTM", 1, dynamic_quantize_lstm},
     {"DynamicQuantizeMatMul", 1, dynamic_quantize_matmul},
     {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
     {"MatMulNBits", 1, matmul_n_bits},

@@ -1,5 +1,7 @@
 // Recurrent layers. The product with the input is taken for all steps at once, and both directions
 // advance in one loop, so a step is one product with the state and the arithmetic that follows it.
+#include "compiler/import/onnx/operators/recurrent.h"
+
 #include <algorithm>
 #include <cctype>
 
@@ -9,7 +11,6 @@
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/formulas.h"
 #include "compiler/import/compose/views.h"
-#include "compiler/import/onnx/operators.h"
 
 namespace plait::compiler::onnx {
 namespace {
@@ -81,8 +82,10 @@ class RecurrentLayer {
   // Gives the next states, the first of which is the output.
   using Cell = std::function<std::vector<Tensor>(const Expr& step, std::span<const Tensor> states)>;
 
-  RecurrentLayer(const Node& node, int gates, const Names& default_activations)
+  RecurrentLayer(const Node& node, int gates, const Names& default_activations,
+                 GateProduct own_product = nullptr)
       : node_(node),
+        own_product_(std::move(own_product)),
         builder_(node.builder()),
         batch_first_(node.flag("layout")),
         direction_(node.choice("direction", {"forward", "reverse", "bidirectional"})),
@@ -92,7 +95,7 @@ class RecurrentLayer {
         hidden_(node.has("hidden_size") ? node.integer("hidden_size") : node.input(2).extent(-1)),
         state_shape_{directions_, x_.extent(1), hidden_},
         rows_(hidden_ * gates),
-        recurrence_(operand(2, "R", {directions_, rows_, hidden_})),
+        recurrence_(own_product_ ? node.input(2) : operand(2, "R", {directions_, rows_, hidden_})),
         projected_(project()),
         per_direction_(default_activations.size()) {
     if (node.optional_input(3)) bias_ = operand(3, "B", {directions_, 2 * rows_});
@@ -122,6 +125,10 @@ class RecurrentLayer {
 
   // Of a state with the rows of R for `count` gates.
   Tensor product(const Tensor& state, int first, int count) const {
+    if (own_product_) {
+      return narrow(by_own_product(2, [&](int n) { return squeeze(narrow(state, 0, n, 1), {0}); }),
+                    2, hidden_ * first, hidden_ * count);
+    }
     return einsum("dbh,dgh->dbg",
                   {{state, narrow(recurrence_, 1, hidden_ * first, hidden_ * count)}});
   }
@@ -186,8 +193,23 @@ class RecurrentLayer {
     return batch_first_ ? swap_axes(x, 0, 1) : x;
   }
 
+  // [direction, operand's row, row].
+  Tensor by_own_product(size_t weights, const std::function<Tensor(int)>& operand_for) const {
+    std::vector<Tensor> parts;
+    for (int n = 0; n < directions_; ++n) {
+      const Tensor rows = operand_for(n);
+      parts.push_back(reshape(own_product_(rows, weights, n), {1, rows.extent(0), rows_}));
+    }
+    return concatenate(parts, 0);
+  }
+
   // [step, batch, direction, row].
   Tensor project() const {
+    if (own_product_) {
+      const Tensor rows = reshape(widen(x_), {steps_ * x_.extent(1), x_.extent(2)});
+      const Tensor products = by_own_product(1, [&](int) -> const Tensor& { return rows; });
+      return reshape(swap_axes(products, 0, 1), {steps_, x_.extent(1), directions_, rows_});
+    }
     const Tensor weights = operand(1, "W", {directions_, rows_, x_.extent(2)});
     const Tensor all_rows = reshape(weights, {rows_ * directions_, x_.extent(2)});
     return reshape(einsum("tbi,gi->tbg", {{widen(x_), all_rows}}),
@@ -242,6 +264,7 @@ class RecurrentLayer {
   }
 
   const Node& node_;
+  const GateProduct own_product_;
   Builder& builder_;
   const bool batch_first_;
   const size_t direction_;
@@ -299,9 +322,17 @@ Results gated_recurrent_unit(const Node& node) {
   });
 }
 
-Results long_short_term_memory(const Node& node) {
+constexpr Operator kRecurrentOperators[] = {
+    {"RNN", 7, simple_recurrence},
+    {"GRU", 7, gated_recurrent_unit},
+    {"LSTM", 7, [](const Node& n) { return long_short_term_memory(n, nullptr); }},
+};
+
+}  // namespace
+
+Results long_short_term_memory(const Node& node, const GateProduct& own_product) {
   constexpr int kInput = 0, kOutput = 1, kForget = 2, kCandidate = 3;
-  const RecurrentLayer layer(node, 4, {"Sigmoid", "Tanh", "Tanh"});
+  const RecurrentLayer layer(node, 4, {"Sigmoid", "Tanh", "Tanh"}, own_product);
   std::optional<Tensor> peepholes;
   if (node.optional_input(7)) {
     peepholes = layer.operand(7, "P", {layer.directions(), 3 * layer.hidden()});
@@ -329,14 +360,6 @@ Results long_short_term_memory(const Node& node) {
   };
   return layer.run({"initial_h", "initial_c"}, cell);
 }
-
-constexpr Operator kRecurrentOperators[] = {
-    {"RNN", 7, simple_recurrence},
-    {"GRU", 7, gated_recurrent_unit},
-    {"LSTM", 7, long_short_term_memory},
-};
-
-}  // namespace
 
 std::span<const Operator> recurrent_operators() { return kRecurrentOperators; }
 
