@@ -19,7 +19,7 @@ build_packages=(
   cmake ninja-build ccache clang-22 lld-22 llvm-22-dev liblld-22-dev zlib1g-dev libzstd-dev
   libtbb-dev libflatbuffers-dev flatbuffers-compiler libprotozero-dev libxxhash-dev libfmt-dev
   libcli11-dev nlohmann-json3-dev libzip-dev libgtest-dev libgmock-dev libbenchmark-dev
-  libvulkan-dev glslang-dev glslang-tools spirv-tools
+  libvulkan-dev glslang-dev glslang-tools spirv-tools libmlir-22-dev
 )
 
 # A Vulkan device for machines without a card (Mesa's lavapipe), and the layers that check our calls.

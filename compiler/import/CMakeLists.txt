@@ -23,6 +23,11 @@ plait_library(plait_compiler_import
           onnx/microsoft/quantised.cc
           onnx/operators/detection.cc onnx/operators/linear_attention.cc
           onnx/operators/packing.cc onnx/operators/selection.cc onnx/operators/signal.cc
-          onnx_describe.cc onnx_import.cc
-  PUBLIC plait_compiler_ir)
+          mlir/arith.cc mlir/crossing.cc mlir/functions.cc mlir/linalg.cc mlir/math.cc mlir/scf.cc
+          mlir/source.cc mlir/structured.cc mlir/tensor.cc mlir/translator.cc
+          mlir_import.cc onnx_describe.cc onnx_import.cc
+  PUBLIC plait_compiler_ir
+  PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(plait_compiler_import SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+
+add_subdirectory(mlir/plugin)

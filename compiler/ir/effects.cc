@@ -13,6 +13,7 @@ namespace {
 void add_effects(Effects& all, const Effects& more) {
   all.globals.insert(more.globals.begin(), more.globals.end());
   all.changes_globals |= more.changes_globals;
+  all.checks |= more.checks;
   all.imports.insert(more.imports.begin(), more.imports.end());
 }
 
@@ -54,7 +55,8 @@ ProgramEffects::ProgramEffects(const Program& program) {
   for (const Function& function : program.functions) {
     Effects& effects = functions_[function.name];
     if (function.linkage == Linkage::kImported) effects.imports = {function.name};
-    changed |= effects.any();
+    effects.checks = std::ranges::count(function.ops, OpKind::kRequire, &Op::kind) > 0;
+    changed |= effects.any() || (effects.checks && program.functions.size() > 1);
   }
   while (std::exchange(changed, false)) {
     for (const Function& function : program.functions | std::views::reverse) {

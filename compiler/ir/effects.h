@@ -15,6 +15,8 @@ struct Effects {
   std::set<std::string> globals;
   bool changes_globals = false;
   std::set<std::string> imports;
+  // Whether it may fail a requirement. That keeps a call, but gives it no place among the others.
+  bool checks = false;
 
   bool any() const { return !globals.empty() || !imports.empty(); }
   bool operator==(const Effects&) const = default;

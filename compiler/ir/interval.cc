@@ -19,7 +19,8 @@ bool is_size_arithmetic(const ExprNode& node) {
                                return operand.is_index() && (operand.contains(ScalarOp::kSymbol) ||
                                                              operand.is(ScalarOp::kVariable));
                              }) &&
-         (node.ops >> static_cast<int>(ScalarOp::kSymbol) & 1) != 0;
+         (node.ops >> static_cast<int>(ScalarOp::kSymbol) & 1) != 0 &&
+         std::ranges::none_of(node.operands, has_unbounded_symbol);
 }
 
 Interval sum_or_product_interval(const ExprNode& node) {
@@ -58,6 +59,11 @@ Interval hull(std::span<const Expr> choices) {
 }
 
 }  // namespace
+
+bool has_unbounded_symbol(const Expr& expr) {
+  return std::ranges::any_of(collect(expr, ScalarOp::kSymbol),
+                             [](const Expr& symbol) { return symbol.symbol().min == INT64_MIN; });
+}
 
 Interval interval_of(ElementType type) {
   if (type == ElementType::kBool) return {0, 1};

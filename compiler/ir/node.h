@@ -21,4 +21,7 @@ Interval interval_of(const ExprNode& node);
 // Every value of an integer type, or every i64 where that does not fit.
 Interval interval_of(ElementType type);
 
+// A symbol that may be any i64 holds a program's data, whose sums wrap, and not a size.
+bool has_unbounded_symbol(const Expr& expr);
+
 }  // namespace plait::ir

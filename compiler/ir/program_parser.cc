@@ -89,7 +89,10 @@ class FunctionParser {
 
  private:
   int64_t read_signed(std::string_view what) {
-    return lexer_.accept("-") ? -lexer_.expect_integer(what) : lexer_.expect_integer(what);
+    if (!lexer_.accept("-")) return lexer_.expect_integer(what);
+    if (lexer_.peek().text != "9223372036854775808") return -lexer_.expect_integer(what);
+    lexer_.take();
+    return INT64_MIN;
   }
 
   void read_symbol() {

@@ -1,6 +1,7 @@
 // Proves inequalities between indices whose bounds are symbolic.
 #include <algorithm>
 
+#include "compiler/ir/node.h"
 #include "compiler/ir/polynomial.h"
 
 namespace plait::ir {
@@ -14,7 +15,7 @@ bool is_tame(const Expr& expr) {
   constexpr int64_t kLimit = int64_t{1} << 56;
   if (!expr.is_index()) return false;
   if (expr.interval().min == INT64_MIN && expr.interval().max == INT64_MAX &&
-      !expr.is(ScalarOp::kAdd)) {
+      (!expr.is(ScalarOp::kAdd) || has_unbounded_symbol(expr))) {
     return false;
   }
   return std::ranges::all_of(polynomial_of(expr), [](const Term& term) {

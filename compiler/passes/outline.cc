@@ -121,7 +121,8 @@ class Outliner {
     std::set<ir::ValueId> control;
     for (ir::ValueId value = end_; value-- > 0;) {
       const ir::Op& op = source_.ops[value];
-      if (!needed[value] && op.kind != ir::OpKind::kRequire && !effects_.of(source_, value).any()) {
+      const ir::Effects effects = effects_.of(source_, value);
+      if (!needed[value] && op.kind != ir::OpKind::kRequire && !effects.any() && !effects.checks) {
         continue;
       }
       if (op.kind == ir::OpKind::kRequire) {

@@ -524,9 +524,7 @@ void compile_file(const std::string& input, const std::string& output, const Opt
   std::optional<AtomicFile> drawing_file;
   if (!options.drawing_output.empty()) drawing_file.emplace(options.drawing_output);
 
-  run_pass(c, kImport, [&](Compilation&) {
-    c.program = import_program(input, options.dimensions, options.keep);
-  });
+  run_pass(c, kImport, [&](Compilation&) { c.program = import_program(input, options); });
   start_plan(c);
   std::set<std::string> weight_files;
   for (const ir::Function& function : c.program.functions) {

@@ -16,10 +16,9 @@
 
 namespace plait::compiler {
 
-// Reads an ONNX model or a .pir file, whatever it is called, and narrows its dimensions. Errors
-// start with the path.
-ir::Program import_program(const std::string& path, std::span<const DimensionRange> dimensions = {},
-                           std::span<const std::string> keep = {});
+// Reads an ONNX model, MLIR or a .pir file, whatever it is called, and narrows its dimensions.
+// Errors start with the path.
+ir::Program import_program(const std::string& path, const Options& options = {});
 
 // Runs every pass. The same program and options give the same bytes. Weights are read and packed
 // only when the image is written.

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "base/text.h"
+#include "compiler/import/mlir_import.h"
 #include "compiler/import/onnx_import.h"
 #include "compiler/ir/control.h"
 #include "compiler/ir/text.h"
@@ -32,7 +33,7 @@ SourceFormat format_of(const std::string& path, std::string_view contents) {
   const std::string_view kind = recognise_file(contents);
   if (kind == "an ONNX model") return SourceFormat::kOnnx;
   if (kind == "MLIR bytecode") return SourceFormat::kMlir;
-  if (!kind.empty()) reject("{}: is {}, not an ONNX model or a .pir program", path, kind);
+  if (!kind.empty()) reject("{}: is {}, not an ONNX model, MLIR or a .pir program", path, kind);
   if (contents.substr(0, 1024).find('\0') == contents.npos) {
     if (has_line_starting(contents, {"function ", "private function ", "metadata \""}))
       return SourceFormat::kPir;
@@ -41,7 +42,8 @@ SourceFormat format_of(const std::string& path, std::string_view contents) {
     }
   }
   if (path.ends_with(".pir")) return SourceFormat::kPir;
-  return path.ends_with(".mlir") ? SourceFormat::kMlir : SourceFormat::kOnnx;
+  const bool is_mlir = path.ends_with(".mlir") || path.ends_with(".mlirbc");
+  return is_mlir ? SourceFormat::kMlir : SourceFormat::kOnnx;
 }
 
 // A range can only shrink, since the program was simplified with the bounds that it had.
@@ -91,8 +93,8 @@ void narrow_dimensions(ir::Program& program, std::span<const DimensionRange> ran
 
 }  // namespace
 
-ir::Program import_program(const std::string& path, std::span<const DimensionRange> dimensions,
-                           std::span<const std::string> keep) {
+ir::Program import_program(const std::string& path, const Options& options) {
+  const std::span<const DimensionRange> dimensions = options.dimensions;
   std::set<std::string> names;
   for (const DimensionRange& range : dimensions) {
     if (!names.insert(range.name).second) reject("--dim names {} twice", quote(range.name));
@@ -100,14 +102,12 @@ ir::Program import_program(const std::string& path, std::span<const DimensionRan
 
   const MappedFile file(path);
   const SourceFormat format = format_of(path, file.text());
-  if (format == SourceFormat::kMlir) {
-    fail(ErrorCode::kUnsupported, "{}: is MLIR, which cannot be read yet; give ONNX or .pir", path);
-  }
 
   // Some operators need a fixed extent, so the importer is told of those. The other dimensions
   // start from the typical extent that it chooses.
   ImportOptions fixed;
-  if (!keep.empty()) fixed.keep = [&](auto values) { return choose_kept(values, keep); };
+  if (!options.keep.empty())
+    fixed.keep = [&](auto values) { return choose_kept(values, options.keep); };
   std::vector<DimensionRange> others;
   for (const DimensionRange& range : dimensions) {
     if (format == SourceFormat::kOnnx && range.min == range.max &&
@@ -117,10 +117,13 @@ ir::Program import_program(const std::string& path, std::span<const DimensionRan
       others.push_back(range);
     }
   }
-  ir::Program program = format == SourceFormat::kOnnx ? import_onnx(path, fixed)
-                                                      : ir::parse_program(file.text(), path);
+  std::vector<std::string> devices;
+  for (const DeviceSpec& device : logical_devices(options)) devices.push_back(device.name);
+  ir::Program program = format == SourceFormat::kOnnx   ? import_onnx(path, fixed)
+                        : format == SourceFormat::kMlir ? import_mlir(path, std::move(devices))
+                                                        : ir::parse_program(file.text(), path);
   try {
-    if (format != SourceFormat::kOnnx) keep_ops(program, keep);
+    if (format != SourceFormat::kOnnx) keep_ops(program, options.keep);
     narrow_dimensions(program, others);
   } catch (const Error& error) {
     throw error.at(path);

@@ -174,9 +174,10 @@ def test_bad_flags_give_one_message_and_no_file(error_of, negate, flags, words):
 @pytest.mark.parametrize(
     ("name", "text"), [("a.mlir", "// Nothing yet.\n"), ("a", "module {\n}\n")]
 )
-def test_mlir_is_refused(error_of, tmp_path, name, text):
+def test_mlir_is_recognised(error_of, tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    assert "is MLIR" in error_of("plait-compile", tmp_path / name, "-o", tmp_path / "out.plait")
+    message = error_of("plait-compile", tmp_path / name, "-o", tmp_path / "out.plait")
+    assert "has no public func.func" in message
 
 
 def test_no_input_is_ever_replaced(error_of, compile_model, check_layers, layers, tmp_path):

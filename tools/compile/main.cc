@@ -7,7 +7,7 @@ namespace plait::tools {
 namespace {
 
 constexpr const char* kSummary =
-    R"(Compiles an ONNX model or a .pir program for one or more devices.
+    R"(Compiles an ONNX model, MLIR or a .pir program for one or more devices.
 
   plait-compile model.onnx -o model.plait
   plait-compile model.onnx -o model.plait --device=cuda+vulkan+cpu
@@ -33,7 +33,7 @@ int compile(CommandLine& command_line) {
   command_line.describe(kSummary, kDeviceKeys + describe_passes() +
                                       "\nExit status: 0 success, 2 any error. An error leaves no "
                                       "output file.");
-  command_line.positional("MODEL", input, "An .onnx or a .pir file.");
+  command_line.positional("MODEL", input, "An .onnx, .mlir, .mlirbc or .pir file.");
   command_line.option("-o,--output=FILE", output, "The module to write. Required.");
   command_line.option(
       "--export-parameters=FILE",

@@ -79,7 +79,7 @@ int interpret(CommandLine& command_line) {
   if (!command_line.parse()) return kExitSuccess;
   if (most_printed < 0) reject("--output_max_element_count cannot be negative");
 
-  const ir::Program program = compiler::import_program(model, options.dimensions, options.keep);
+  const ir::Program program = compiler::import_program(model, options);
   const ir::Function& function = function_to_run(program, name);
   const std::vector<ir::Tensor> inputs = read_arguments(function, input_texts, reading);
   Parameters outputs = {"output"};

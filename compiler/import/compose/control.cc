@@ -185,10 +185,10 @@ void check_alike(const Values& a, const Values& b, std::string_view what) {
 }
 
 // A symbol that can stand for either. It is never a constant.
-Expr symbol_for(Builder& builder, const Expr& a, const Expr& b, int64_t least) {
-  const auto bounded = [&](int64_t value) { return std::clamp(value, least, kAnyInteger.max); };
-  const int64_t min = bounded(std::min(a.interval().min, b.interval().min));
-  const int64_t max = bounded(std::max(a.interval().max, b.interval().max));
+Expr symbol_for(Builder& builder, const Expr& a, const Expr& b, ir::Interval limits) {
+  const int64_t min =
+      std::clamp(std::min(a.interval().min, b.interval().min), limits.min, limits.max - 1);
+  const int64_t max = std::min(std::max(a.interval().max, b.interval().max), limits.max);
   return builder.new_symbol("either", {min, std::max(max, min + 1)},
                             std::max(typical_value(a), typical_value(b)));
 }
@@ -259,7 +259,7 @@ Values branch(Builder& builder, const Expr& condition, const std::function<Value
     for (const auto& [known_x, known_y, either] : merged) {
       if (known_x == x && known_y == y) return either;
     }
-    merged.push_back({x, y, symbol_for(builder, x, y, 0)});
+    merged.push_back({x, y, symbol_for(builder, x, y, {0, kAnyInteger.max})});
     return merged.back()[2];
   };
   std::vector<ir::TensorType> types;
@@ -269,7 +269,7 @@ Values branch(Builder& builder, const Expr& condition, const std::function<Value
   }
   ir::Op op = {.body = condition};
   for (size_t n = 0; n < a.dimensions.size(); ++n) {
-    op.defines.push_back(symbol_for(builder, a.dimensions[n], b.dimensions[n], kAnyInteger.min));
+    op.defines.push_back(symbol_for(builder, a.dimensions[n], b.dimensions[n], {}));
   }
   ir::Interface captured = first.captures();
   captured.merge(second.captures());
