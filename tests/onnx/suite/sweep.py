@@ -72,7 +72,11 @@ def main():
     if not cases:
         print("scripts/node-tests: no case matches", file=sys.stderr)
         return 2
-    verdicts = {kind: sweep(cases, kind, options) for kind in options.device}
+    try:
+        verdicts = {kind: sweep(cases, kind, options) for kind in options.device}
+    except KeyboardInterrupt:
+        print("scripts/node-tests: interrupted; --again goes on from here", file=sys.stderr)
+        return 2
     print(table.totals(cases, verdicts))
     if options.write_table:
         table.write_page(cases, verdicts)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import onnx
 
-from benchmarks import models
+from benchmarks import models, tools
 from tests.onnx.suite.verdicts import FAILED, LISTED, OUTCOMES, PASSED, REFUSED
 
 PAGE = models.ROOT / "docs" / "onnx-operators.md"
@@ -18,7 +18,7 @@ the command. `vulkan` is lavapipe and `cuda` is the emulator.
 
 *Core* cases use only the default domain, and take and give only tensors of bool, f16, bf16, f32,
 f64 or 8- to 64-bit integers. A *refused* case is an error when compiling, which names what Plait
-lacks. A *listed* one runs and gives the right shapes, but its values cannot match."""
+lacks. A *listed* one compiles, but cannot match for the reason below."""
 
 
 def markdown(heading, rows):
@@ -87,3 +87,12 @@ def write_page(cases, verdicts):
         mismatches(verdicts, FAILED),
     ]
     PAGE.write_text("\n\n".join(parts) + "\n")
+
+
+def read_passes():
+    """From the page: for each operator and each kind of device, how many of its cases pass."""
+    rows = re.findall(r"^\| (\S+) \| \d+ ((?:\| \d+ )+)\|", PAGE.read_text(), re.MULTILINE)
+    return {
+        operator: dict(zip(tools.KINDS, map(int, re.findall(r"\d+", counts)), strict=True))
+        for operator, counts in rows
+    }

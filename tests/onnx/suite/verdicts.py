@@ -36,8 +36,17 @@ CANNOT_MATCH = {
     ),
 }
 
+# Cases whose call ends in an error that holds the given words.
+CANNOT_RUN = {
+    "test_affine_grid_3d_align_corners_expanded": (
+        "its else_branch cannot run",
+        "The sides of an `If` give different ranks, and ranks are static. The call fails, and "
+        "names the node.",
+    ),
+}
+
 # What the compiler says when it names an operator, a type or a kind of value that it lacks.
-REFUSAL = re.compile(r"unsupported operators: |not supported|is not a tensor")
+REFUSAL = re.compile(r"unsupported operators: |not supported")
 TIME_LIMIT_S = 300
 
 
@@ -120,5 +129,8 @@ def judge(case, kind):
             for call in range(len(case.calls)):
                 check_call(case, call, module)
         except CaseError as error:
+            words, reason = CANNOT_RUN.get(case.name, (None, None))
+            if words and words in error.verdict.reason:
+                return Verdict(LISTED, reason)
             return error.verdict
     return Verdict(PASSED)
