@@ -6,12 +6,13 @@ one. So the whole is what greedy generation gives.
 
 import json
 import re
+import subprocess
 
 import numpy as np
 import onnx
 import pytest
 
-from benchmarks import reference
+from benchmarks import models, reference
 
 HEADS, HEAD_SIZE, VOCABULARY = 2, 16, 50
 WIDTH = HEADS * HEAD_SIZE
@@ -50,7 +51,7 @@ LAYER = """
   values_I = Concat<axis = 1>(old_I, v4_I)
   present_value_I = Transpose<perm = [0, 2, 1, 3]>(values_I)
   columns_I = Transpose<perm = [0, 1, 3, 2]>(present_key_I)
-  scores_I = MatMul(queries_I, columns_I)
+  [scores_I] scores_I = MatMul(queries_I, columns_I)
   masked_I = Where(visible, scores_I, hidden)
   weights_I = Softmax(masked_I)
   mixed_I = MatMul(weights_I, present_value_I)
@@ -133,7 +134,9 @@ def bytes_written_by_kernels(run_tool, folder, model, flags, past):
     return sum(4 * np.prod(eval(f"[{shape}]", extents)) for shape in shapes)
 
 
-def test_a_tiny_decoder_matches(run_tool, compile_model, device_flags, kind, tiny_decoder, tmp_path):
+def test_a_tiny_decoder_matches(
+    run_tool, compile_model, device_flags, kind, tiny_decoder, tmp_path
+):
     model, prompt, expected = tiny_decoder
     module = compile_model(model, "--state", *device_flags("cpu", kind), "--placement=pipeline")
     tokens = [step[0, -1].argmax() for step in expected]
@@ -155,10 +158,44 @@ def test_it_matches_however_it_is_compiled(
 
 @pytest.mark.parametrize("arch", ["x86-64-v3", "x86-64-v4", "aarch64"])
 def test_attention_multiplies_the_caches_where_they_lie(run_tool, tiny_decoder, tmp_path, arch):
-    flags = ["--state", f"--device=cpu,arch={arch}", f"--dump={tmp_path}/dump"]
+    flags = ["--state", f"--device=cpu,arch={arch}"]
     short, long = (
         bytes_written_by_kernels(run_tool, tmp_path, tiny_decoder[0], flags, past)
         for past in (1000, 2000)
     )
     # Only the scores grow: a few numbers for each head, where one cache has WIDTH.
     assert 0 < long - short < 1000 * WIDTH * 4
+
+    run_tool("plait-compile", tiny_decoder[0], *flags, f"--dump={tmp_path}", "-o", "/dev/null")
+    schedules = [path.read_text() for path in tmp_path.glob("kernel*.schedule")]
+    attentions = [text for text in schedules if re.search(r"dispatch: .*scores_0", text)]
+    assert [text.count("tiles of") for text in attentions] == [2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("memory", ["shared", "private"])
+def test_gpt2_generates_what_pytorch_does(run_tool, compile_model, tmp_path, memory):
+    folder = models.cache_folder() / "models" / "gpt2"
+    if not folder.exists():
+        with models.whole_or_not_at_all(folder) as scratch:
+            scratch.mkdir()
+            subprocess.run(
+                [*models.python_with("export", "benchmarks.decoder"), scratch], check=True
+            )
+    prompt, tokens = json.loads((folder / "tokens.json").read_text()).values()
+    assert len(tokens) == 64
+
+    flags = ["--state", *[f"--device=cpu,memory={memory}"] * 2, "--placement=pipeline"]
+    module = compile_model(folder / "model.onnx", *flags)
+    logits, slices = generate(run_tool, module, tmp_path, prompt, tokens)
+    module.unlink()
+    assert [step[0, -1].argmax() for step in logits] == tokens
+
+    token_bytes = 24 * 768 * 4
+    check_that_caches_stay_put(slices, token_bytes, len(prompt) + len(tokens))
+    short, long = (
+        bytes_written_by_kernels(run_tool, tmp_path, folder / "model.onnx", flags, past)
+        for past in (100, 900)
+    )
+    print(f"kernels write {short} bytes at 100 cached tokens, and {long} at 900")
+    assert long - short < 800 * token_bytes / 10

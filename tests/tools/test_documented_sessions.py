@@ -1,4 +1,4 @@
-"""Runs the examples of the manual: each `pir` block is a file, and each `console` block a session."""
+"""Runs the manual's examples: each `pir` block is a file, and each `console` block a session."""
 
 import re
 import shlex
