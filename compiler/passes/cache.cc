@@ -8,16 +8,50 @@
 namespace plait::compiler {
 namespace {
 
+bool is_plain_load(const ir::Expr& expr) {
+  return expr.is(ir::ScalarOp::kLoad) && std::ranges::all_of(expr.operands(), &ir::Expr::is_index);
+}
+
+bool only_rearranges(const ir::Op& op) {
+  return op.kind == ir::OpKind::kCompute && !op.reduction && is_plain_load(op.body);
+}
+
+// What uses a value, directly or by way of ops that only rearrange it.
+struct FinalUses {
+  FinalUses(const ir::Function& function, ir::ValueId value) {
+    const std::vector<std::vector<ir::ValueId>> users = function.users();
+    for (std::vector<ir::ValueId> pending = {value}; !pending.empty();) {
+      const ir::ValueId view = pending.back();
+      pending.pop_back();
+      outputs += std::ranges::count(function.outputs, view, &ir::Output::value);
+      for (const ir::ValueId user : users[view]) {
+        (only_rearranges(function.ops[user]) ? pending : readers).push_back(user);
+      }
+    }
+  }
+
+  std::vector<ir::ValueId> readers;
+  int64_t outputs = 0;
+};
+
+// The load and the constant, if the op is their product.
+std::optional<std::pair<ir::Expr, ir::Expr>> match_scaling(const ir::Op& op) {
+  if (op.kind != ir::OpKind::kCompute || op.reduction || !op.body.is(ir::ScalarOp::kMul) ||
+      !is_float(op.type.element)) {
+    return std::nullopt;
+  }
+  std::pair factors(op.body.operand(0), op.body.operand(1));
+  if (factors.first.is(ir::ScalarOp::kConstant)) std::swap(factors.first, factors.second);
+  if (!is_plain_load(factors.first) || !factors.second.is(ir::ScalarOp::kConstant))
+    return std::nullopt;
+  return factors;
+}
+
 // Replaces each load from an op that only rearranges a tensor by a load from that.
 ir::Expr through_views(const ir::Function& function, const ir::Expr& expr) {
   return rewrite(expr, ir::ScalarOp::kLoad, [&](ir::Expr load) {
-    while (load.is(ir::ScalarOp::kLoad)) {
-      const ir::Op& op = function.ops[load.id()];
-      if (op.kind != ir::OpKind::kCompute || op.reduction || !op.body.is(ir::ScalarOp::kLoad) ||
-          !std::ranges::all_of(op.body.operands(), &ir::Expr::is_index)) {
-        break;
-      }
-      load = substitute(op.body, load.operands());
+    while (only_rearranges(function.ops[load.id()])) {
+      load = substitute(function.ops[load.id()].body, load.operands());
     }
     return load;
   });
@@ -82,11 +116,34 @@ std::optional<Cache> Cache::find(const ir::Function& function, ir::ValueId input
       continue;
 
     index[axis] = length + ir::variable(axis, added);
-    Cache cache = {axis, length, added, substitute(element, index), origin.id(), *inverse};
-    if (gives_columns(function, cache)) cache.block = kWidestPanel;
-    return cache;
+    return Cache{axis, length, added, substitute(element, index), origin.id(), *inverse};
   }
   return std::nullopt;
+}
+
+void Cache::absorb_scale(ir::Function& function, ir::ValueId input) {
+  const FinalUses before(function, input);
+  const FinalUses after(function, joined);
+  if (before.readers != std::vector{joined} || before.outputs != 0 || after.outputs != 1 ||
+      after.readers.empty()) {
+    return;
+  }
+  const auto first = match_scaling(function.ops[after.readers[0]]);
+  for (const ir::ValueId reader : after.readers) {
+    const auto scaling = match_scaling(function.ops[reader]);
+    if (!scaling || scaling->second != first->second) return;
+  }
+  const auto reads_input = [&](const ir::Expr& load) { return load.id() == input; };
+  if (std::ranges::any_of(collect(through_views(function, part), ir::ScalarOp::kLoad), reads_input))
+    return;
+  part = part * first->second;
+  for (const ir::ValueId reader : after.readers) {
+    function.ops[reader].body = match_scaling(function.ops[reader])->first;
+  }
+}
+
+void Cache::choose_block(const ir::Function& function) {
+  if (gives_columns(function, *this)) block = kWidestPanel;
 }
 
 ir::Shape Cache::stored_shape(ir::Shape shape) const {

@@ -15,6 +15,12 @@ struct Cache {
   static std::optional<Cache> find(const ir::Function& function, ir::ValueId input,
                                    ir::ValueId output);
 
+  // If all that reads it first multiplies it by one constant, does that to the new part instead,
+  // and makes views of those readers. The output then has other elements, and is fit only for
+  // storage.
+  void absorb_scale(ir::Function& function, ir::ValueId input);
+  void choose_block(const ir::Function& function);
+
   // These take an extent or an index for each axis of the output, and give those in storage.
   ir::Shape stored_shape(ir::Shape shape) const;
   std::vector<ir::Expr> stored_index(std::vector<ir::Expr> index) const;

@@ -24,7 +24,8 @@ class StateKeeper {
   StateKeeper(ir::Function& function, std::vector<ir::Global>& globals)
       : function_(function), globals_(globals), count_(std::ssize(function.ops)) {}
 
-  std::vector<std::string> run(std::span<const StatePair> pairs) {
+  // If other functions may use the same globals, these must hold just what the outputs did.
+  std::vector<std::string> run(std::span<const StatePair> pairs, bool is_alone) {
     std::vector<std::optional<Cache>> caches;
     std::set<ir::ValueId> joins;
     for (const StatePair& pair : pairs) {
@@ -33,8 +34,11 @@ class StateKeeper {
       caches.push_back(std::move(cache));
     }
     keep_other_inputs(pairs);
-    for (const std::optional<Cache>& cache : caches) {
-      if (cache) first_extents_[cache->length] = 0;
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      if (!caches[i]) continue;
+      first_extents_[caches[i]->length] = 0;
+      if (is_alone) caches[i]->absorb_scale(function_, pairs[i].input);
+      caches[i]->choose_block(function_);
     }
     std::vector<std::string> notes;
     for (size_t i = 0; i < pairs.size(); ++i) {
@@ -269,9 +273,10 @@ std::vector<std::string> keep_state(ir::Program& program, std::span<const std::s
   for (size_t i = 0; i < requests.size(); ++i) {
     if (!met[i]) refuse_request(program, requests[i]);
   }
+  const bool is_alone = work.size() == 1 && program.globals.empty();
   std::vector<std::string> notes;
   for (const auto& [function, pairs] : work) {
-    std::ranges::move(StateKeeper(*function, program.globals).run(pairs),
+    std::ranges::move(StateKeeper(*function, program.globals).run(pairs, is_alone),
                       std::back_inserter(notes));
   }
   return notes;
