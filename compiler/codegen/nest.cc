@@ -6,6 +6,8 @@
 #include "compiler/codegen/contraction.h"
 #include "compiler/codegen/half_floats.h"
 #include "compiler/codegen/math.h"
+#include "compiler/ir/cases.h"
+#include "compiler/ir/polynomial.h"
 
 namespace plait::compiler {
 namespace {
@@ -19,19 +21,35 @@ std::vector<Expr> divisions_in(const Expr& expr) {
   return divisions;
 }
 
+// None unless `divisor` is a product that divides each term of `dividend`.
+Expr exact_quotient(const Expr& dividend, const Expr& divisor) {
+  const ir::Polynomial product = ir::polynomial_of(divisor);
+  if (product.size() != 1) return {};
+  ir::Polynomial terms = ir::polynomial_of(dividend);
+  for (ir::Term& term : terms) {
+    const std::optional<ir::Term> quotient = divide_terms(term, product[0]);
+    if (!quotient) return {};
+    term = *quotient;
+  }
+  return from_polynomial(std::move(terms));
+}
+
 bool is_unit(const Expr& variable) { return !variable.is(ScalarOp::kVariable); }
 
 }  // namespace
 
-std::optional<int64_t> find_divisor(const Expr& expr, const Expr& variable) {
+std::optional<Factors> find_divisor(const Expr& expr, const Expr& variable) {
+  const Expr& extent = extent_of(variable);
   for (const Expr& division : divisions_in(expr)) {
-    const std::optional<int64_t> divisor = division.operand(1).as_integer();
-    if (!divisor || stride_along(division.operand(0), variable.id()) != Expr(1)) continue;
-    const Expr offset = division.operand(0) - variable;
-    const Expr& extent = extent_of(variable);
-    if (mod(offset, *divisor).as_integer() == 0 && mod(extent, *divisor).as_integer() == 0 &&
-        extent.as_integer() != divisor && extent.as_integer() != 0) {
-      return divisor;
+    const Expr& divisor = division.operand(1);
+    if (!divisor.is_dimension() || divisor.interval().min < 0 || extent == divisor ||
+        extent.as_integer() == 0 || stride_along(division.operand(0), variable.id()) != Expr(1)) {
+      continue;
+    }
+    const Expr quotient = exact_quotient(extent, divisor);
+    if (quotient && quotient.interval().min >= 0 &&
+        exact_quotient(division.operand(0) - variable, divisor)) {
+      return Factors{quotient, divisor};
     }
   }
   return std::nullopt;
@@ -105,6 +123,12 @@ void Nest::straighten(int fixed) {
   merge_all(reduced, 0);
 }
 
+void Nest::take_cases(int fixed) {
+  if (term || condition) return;
+  cases = ir::case_axes(body, std::span(axes).subspan(fixed));
+  for (const Expr& axis : cases) std::erase(axes, axis);
+}
+
 void Nest::substitute(std::span<const Expr> values) {
   for (Expr* part : {&term, &body, &target, &condition}) {
     if (*part) *part = ir::substitute(*part, values);
@@ -116,12 +140,12 @@ bool Nest::split_one(std::vector<Expr>& variables, int first) {
   if (!spare) return false;
   for (auto axis = variables.begin() + first; axis != variables.end(); ++axis) {
     for (const Expr& part : parts()) {
-      const std::optional<int64_t> divisor = find_divisor(part, *axis);
-      if (!divisor) continue;
-      const Expr inner = ir::variable(*spare, *divisor);
+      const std::optional<Factors> factors = find_divisor(part, *axis);
+      if (!factors) continue;
+      const Expr inner = ir::variable(*spare, factors->divisor);
       std::vector<Expr> values(axis->id() + 1);
-      *axis = ir::variable(axis->id(), floor_div(extent_of(*axis), *divisor));
-      values.back() = *axis * *divisor + inner;
+      *axis = ir::variable(axis->id(), factors->quotient);
+      values.back() = *axis * factors->divisor + inner;
       substitute(values);
       taken_ |= uint64_t{1} << *spare;
       variables.insert(axis + 1, inner);

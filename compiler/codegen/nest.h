@@ -19,6 +19,8 @@ struct Nest {
   // Variables, outermost first. Those of extent 1 are left out.
   std::vector<ir::Expr> axes;
   std::vector<ir::Expr> reduced;
+  // Axes that take_cases() has set apart.
+  std::vector<ir::Expr> cases;
 
   ir::Combiner combiner = ir::Combiner::kSum;
   ir::Expr term;  // None without a reduction.
@@ -38,6 +40,10 @@ struct Nest {
   // every access. The first `fixed` axes stay as they are.
   void straighten(int fixed = 0);
 
+  // Moves the axes that ir/cases.h would write out from `axes` to `cases`, but not the first
+  // `fixed`.
+  void take_cases(int fixed = 0);
+
  private:
   static Nest of_update(const ir::Function& function, ir::ValueId value,
                         const Addressing& addressing);
@@ -54,7 +60,13 @@ struct Nest {
 // `body` with `total` for its accumulator.
 ir::Expr with_total(const ir::Expr& body, const ir::Expr& total);
 
-// A constant that divides the variable's extent, and by which `expr` divides the variable.
-std::optional<int64_t> find_divisor(const ir::Expr& expr, const ir::Expr& variable);
+// Two dimensions whose product is a variable's extent.
+struct Factors {
+  ir::Expr quotient;
+  ir::Expr divisor;
+};
+
+// Those by the second of which `expr` divides the variable.
+std::optional<Factors> find_divisor(const ir::Expr& expr, const ir::Expr& variable);
 
 }  // namespace plait::compiler

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "compiler/ir/cases.h"
+
 namespace plait::ir {
 namespace {
 
@@ -124,7 +126,8 @@ int cost_of(const Expr& expr) {
 
 double work_of(const Op& op) {
   if (op.kind != OpKind::kCompute && !op.update && !op.sort) return 0;
-  double per_element = kWorkPerElementStored + kWorkPerInstruction * cost_of(op.body);
+  double per_element = kWorkPerElementStored +
+                       kWorkPerInstruction * cost_of(op.body) / static_cast<double>(case_count(op));
   if (op.reduction) {
     const Expr& term = op.reduction->term;
     const bool is_product =

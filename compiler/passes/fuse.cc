@@ -20,6 +20,8 @@ using ir::ValueId;
 // These bound the size of one kernel, and so the time that any chain of ops takes to compile.
 constexpr int kMostFusedDepth = 48;
 constexpr size_t kMostFusedLoads = 24;
+constexpr int kMostRepeatedCost = 2;
+constexpr size_t kMostRepeats = 2;
 // A contraction loses little with this depth, and with this many columns.
 constexpr int64_t kAmpleDepth = 16;
 constexpr int64_t kAmpleColumns = 32;
@@ -44,14 +46,14 @@ void split_reduced_axes(Op& op) {
     const Expr whole = ir::variable(op.type.rank() + static_cast<int>(axis), extents[axis]);
     const int spare = op.type.rank() + static_cast<int>(extents.size());
     if (!whole.is(ScalarOp::kVariable) || spare == ir::kMaxAxes) continue;
-    const std::optional<int64_t> divisor = find_divisor(op.reduction->term, whole);
-    if (!divisor) continue;
-    extents[axis] = floor_div(extents[axis], *divisor);
+    const std::optional<Factors> factors = find_divisor(op.reduction->term, whole);
+    if (!factors) continue;
+    extents[axis] = factors->quotient;
     // The inner part follows the outer, so that the terms keep their order.
-    extents.insert(extents.begin() + axis + 1, *divisor);
+    extents.insert(extents.begin() + axis + 1, factors->divisor);
     const std::vector<Expr> variables = ir::variables_over(extents, op.type.rank());
     std::vector<Expr> values(whole.id());
-    values.push_back(variables[axis] * *divisor + variables[axis + 1]);
+    values.push_back(variables[axis] * factors->divisor + variables[axis + 1]);
     values.insert(values.end(), variables.begin() + axis + 2, variables.end());
     op.reduction->term = substitute(op.reduction->term, values);
   }
@@ -143,9 +145,34 @@ class Fuser {
            (update && update->serial.empty() && !source.reduction);
   }
 
-  // The one load of `producer` anywhere, if it reads no element twice.
+  // Whether computing it in each of its users takes less than storing it, as for x - mean(x).
+  bool is_worth_repeating(ValueId producer) const {
+    const Op& source = op(producer);
+    if (source.reduction || source.precomputed || ir::cost_of(source.body) > kMostRepeatedCost ||
+        users_[producer].size() > kMostRepeats) {
+      return false;
+    }
+    const int64_t size = typical_count(source.type.shape);
+    const auto is_large = [&](const Expr& load) {
+      return 2 * typical_count(op(load.id()).type.shape) > size;
+    };
+    return std::ranges::count_if(source.loads(), is_large) <= 1 &&
+           std::ranges::all_of(users_[producer], [&](ValueId user) {
+             return op(user).kind == ir::OpKind::kCompute && sole_load(producer, user) &&
+                    !match_contraction(function_, op(user));
+           });
+  }
+
+  // The load of `producer` that may give way to its definition.
   Expr only_use(ValueId producer, ValueId user) const {
-    if (users_[producer].size() != 1 || returned_[producer]) return {};
+    if (returned_[producer] || (users_[producer].size() != 1 && !is_worth_repeating(producer))) {
+      return {};
+    }
+    return sole_load(producer, user);
+  }
+
+  // The one load of `producer` in `user`, if it reads no element twice.
+  Expr sole_load(ValueId producer, ValueId user) const {
     std::vector<Expr> loads = op(user).loads();
     std::erase_if(loads, [&](const Expr& load) { return load.id() != producer; });
     if (loads.size() != 1) return {};

@@ -10,6 +10,27 @@ namespace {
 
 using ir::Expr;
 
+// An op that is no contraction follows the largest of its operands that has been reordered. Gives
+// those of the variables over `extents` that run along that one's innermost axis.
+std::vector<int> leading_variables(const ir::Function& function, const ir::Op& op,
+                                   std::span<const AxisOrder> orders, const ir::Shape& extents,
+                                   int first = 0) {
+  Expr leader;
+  int64_t largest = 0;
+  for (const Expr& load : op.loads()) {
+    const int64_t size = typical_count(function.ops[load.id()].type.shape);
+    if (!orders[load.id()].empty() && size > largest)
+      std::tie(leader, largest) = std::pair(load, size);
+  }
+  if (!leader) return {};
+  std::vector<int> axes;
+  for (const Expr& variable : ir::variables_over(extents, first)) {
+    if (variable.is(ir::ScalarOp::kVariable) && leader.operands().back().uses(variable.id()))
+      axes.push_back(variable.id());
+  }
+  return axes;
+}
+
 // The axes that belong innermost, or none if the present order will do.
 std::vector<int> innermost_axes(const ir::Function& function, const ir::Op& op,
                                 std::span<const AxisOrder> orders) {
@@ -25,21 +46,7 @@ std::vector<int> innermost_axes(const ir::Function& function, const ir::Op& op,
     return axes;
   }
 
-  // Any other op follows the largest of its operands that has been reordered.
-  Expr leader;
-  int64_t largest = 0;
-  for (const Expr& load : op.loads()) {
-    const int64_t size = typical_count(function.ops[load.id()].type.shape);
-    if (!orders[load.id()].empty() && size > largest)
-      std::tie(leader, largest) = std::pair(load, size);
-  }
-  if (!leader) return {};
-  std::vector<int> axes;
-  for (const Expr& variable : ir::variables_over(op.type.shape)) {
-    if (variable.is(ir::ScalarOp::kVariable) && leader.operands().back().uses(variable.id()))
-      axes.push_back(variable.id());
-  }
-  return axes;
+  return leading_variables(function, op, orders, op.type.shape);
 }
 
 // Reorders the constants that `expr` reads to match: the axes that `last` index go to the end.
@@ -86,6 +93,12 @@ void lay_out(ir::Function& function) {
     const std::vector<int> last = is_fixed[value] || op.kind != ir::OpKind::kCompute
                                       ? std::vector<int>()
                                       : innermost_axes(function, op, orders);
+    if (op.reduction && last.empty() && !match_contraction(function, op)) {
+      const std::vector<int> along =
+          leading_variables(function, op, orders, op.reduction->extents, op.type.rank());
+      if (!along.empty())
+        op.reduction->term = with_constants_reordered(function, op.reduction->term, along);
+    }
     AxisOrder order = order_ending_with(op.type.rank(), last);
     if (!std::ranges::is_sorted(order)) {
       // Packing sees to the operands of a contraction.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/contraction.h"
+#include "compiler/passes/axis_order.h"
 
 namespace plait::compiler {
 namespace {
@@ -13,15 +14,24 @@ constexpr int64_t kTermsInPiece = int64_t{1} << 14;
 // With this many results there are workgroups enough.
 constexpr int64_t kManyResults = 64;
 
-bool is_long(const ir::Function& function, const ir::Op& op) {
+// A reduction down columns takes this many rows at a time, if there are a few times as many.
+constexpr int64_t kRowsInPiece = 64;
+// A reduced axis this short would leave most of a vector idle.
+constexpr int64_t kShortAxis = 32;
+constexpr int64_t kManyColumns = 4096;
+
+bool may_split(const ir::Function& function, const ir::Op& op) {
   if (!op.runs_on_device() || !op.reduction || op.reduction->extents.empty() ||
       match_contraction(function, op))
     return false;
   const ir::Shape& extents = op.reduction->extents;
   // Partial sums of 16-bit floats would be rounded.
   const ElementType type = op.reduction->term.type();
-  if ((is_float(type) && size_of(type) == 2) || op.type.rank() + extents.size() == ir::kMaxAxes)
-    return false;
+  return !(is_float(type) && size_of(type) == 2) && op.type.rank() + extents.size() < ir::kMaxAxes;
+}
+
+bool is_long(const ir::Op& op) {
+  const ir::Shape& extents = op.reduction->extents;
   if (typical_count(op.type.shape) >= kManyResults) return false;
   // A reduction to a fixed handful is long whenever its input is large, whatever is typical.
   const bool may_be_long =
@@ -45,8 +55,82 @@ void merge_reduced_axes(const ir::Function& function, ir::Op& op) {
   if (is_linear) reduction = {reduction.combiner, {count}, term};
 }
 
-// Cuts one reduced axis into pieces. Those before it become axes of the partial results.
-void split(ir::Function& function, ir::ValueId value) {
+// The variables that make up a row of the op's largest operand, outermost first: some of its own,
+// and then perhaps a short reduced one. None, unless it is worth going down such columns.
+std::vector<Expr> column_variables(const ir::Function& function, const ir::Op& op) {
+  const std::vector<Expr> loads = collect(op.reduction->term, ir::ScalarOp::kLoad);
+  if (loads.empty()) return {};
+  const Expr position = position_of(function, std::ranges::max(loads, {}, [&](const Expr& load) {
+                                      return typical_count(function.ops[load.id()].type.shape);
+                                    }));
+  std::vector<Expr> columns;
+  const auto extend = [&](const ir::Shape& extents, int first) {
+    const Expr stride = ir::element_count(extents_of(columns));
+    for (const Expr& variable : ir::variables_over(extents, first)) {
+      if (!variable.is(ir::ScalarOp::kVariable) || std::ranges::count(columns, variable) > 0 ||
+          stride_along(position, variable.id()) != stride) {
+        continue;
+      }
+      columns.insert(columns.begin(), variable);
+      return true;
+    }
+    return false;
+  };
+  const bool is_grouped = extend(op.reduction->extents, op.type.rank());
+  const int64_t group = typical_count(extents_of(columns));
+  if (is_grouped && extent_of(columns[0]).interval().max > kShortAxis) return {};
+  if (!extend(op.type.shape, 0)) return {};
+  const int64_t rows = typical_count(op.reduction->extents) / group;
+  const bool is_large =
+      rows >= 4 * kRowsInPiece && rows * typical_count(extents_of(columns)) > 2 * kTermsInPiece;
+  return is_large && (is_grouped || typical_count(op.type.shape) < kManyColumns)
+             ? columns
+             : std::vector<Expr>();
+}
+
+// Adds an op that reduces each column, with the columns as its last axis, and leaves the rest.
+ir::ValueId reduce_columns_first(ir::Function& function, ir::ValueId value,
+                                 std::span<const Expr> columns) {
+  const ir::Op whole = function.ops[value];
+  const auto& [combiner, extents, term] = *whole.reduction;
+  const auto others_among = [&](std::vector<Expr> variables) {
+    std::erase_if(variables, [&](const Expr& variable) {
+      return !variable.is(ir::ScalarOp::kVariable) || std::ranges::count(columns, variable) > 0;
+    });
+    return variables;
+  };
+  std::vector<Expr> kept = others_among(ir::variables_over(whole.type.shape));
+  const std::vector<Expr> rows = others_among(ir::variables_over(extents, whole.type.rank()));
+  ir::Op first = {.name = whole.name + ".columns",
+                  .sources = whole.sources,
+                  .type = {term.type(), extents_of(kept)},
+                  .body = ir::accumulator(term.type()),
+                  .device = whole.device};
+  first.type.shape.push_back(ir::element_count(extents_of(columns)));
+  const std::vector<Expr> own = ir::variables_over(first.type.shape);
+  std::vector<Expr> values(ir::kMaxAxes);
+  const auto assign = [&](std::span<const Expr> variables, std::span<const Expr> replacements) {
+    for (size_t n = 0; n < variables.size(); ++n) values[variables[n].id()] = replacements[n];
+  };
+  assign(kept, own);
+  assign(columns, ir::unflatten_index(extents_of(columns), own.back()));
+  assign(rows, ir::variables_over(extents_of(rows), first.type.rank()));
+  first.reduction = {combiner, extents_of(rows), substitute(term, values)};
+  const ir::ValueId added = function.add(std::move(first));
+
+  // What remains is the short axis, or one of extent 1.
+  std::vector<Expr> places(columns.begin(), columns.end());
+  const bool is_grouped = columns.back().id() >= whole.type.rank();
+  const Expr group = is_grouped ? extent_of(columns.back()) : 1;
+  if (is_grouped) places.back() = ir::variable(whole.type.rank(), group);
+  kept.push_back(ir::flatten_index(extents_of(columns), places));
+  function.ops[value].reduction = {combiner, {group}, function.load(added, std::move(kept))};
+  return added;
+}
+
+// Cuts one reduced axis into pieces of about `terms`. Those before it become axes of the partial
+// results, which come before the op's last axis if that `stays_last`.
+void split(ir::Function& function, ir::ValueId value, int64_t terms, bool stays_last) {
   merge_reduced_axes(function, function.ops[value]);
   const ir::Op whole = function.ops[value];
   const auto& [combiner, extents, term] = *whole.reduction;
@@ -54,10 +138,10 @@ void split(ir::Function& function, ir::ValueId value) {
   int cut = static_cast<int>(extents.size()) - 1;
   // A dynamic axis may be the long one, whatever is typical.
   while (cut > 0 && extents[cut].as_integer() &&
-         typical_count(std::span(extents).subspan(cut)) < kTermsInPiece)
+         typical_count(std::span(extents).subspan(cut)) < terms)
     --cut;
   const int64_t length =
-      std::max<int64_t>(kTermsInPiece / typical_count(std::span(extents).subspan(cut + 1)), 1);
+      std::max<int64_t>(terms / typical_count(std::span(extents).subspan(cut + 1)), 1);
 
   ir::Shape outer(extents.begin(), extents.begin() + cut);
   outer.push_back(ceil_div(extents[cut], length));
@@ -80,7 +164,10 @@ void split(ir::Function& function, ir::ValueId value) {
       combiner, inner,
       if_else(is_inside, substitute(term, values), identity_of(combiner, term.type()))};
 
-  const Expr piece = function.load(function.add(std::move(partial)), indices);
+  const AxisOrder order = order_ending_with(
+      partial.type.rank(), stays_last ? std::vector{rank - 1} : std::vector<int>());
+  permute_axes(partial, order);
+  const Expr piece = function.load(function.add(std::move(partial)), permuted(indices, order));
   function.ops[value].reduction = {combiner, outer, piece};
 }
 
@@ -89,7 +176,14 @@ void split(ir::Function& function, ir::ValueId value) {
 void split_reductions(ir::Function& function) {
   const auto count = static_cast<ir::ValueId>(function.ops.size());
   for (ir::ValueId value = 0; value < count; ++value) {
-    if (is_long(function, function.ops[value])) split(function, value);
+    if (!may_split(function, function.ops[value])) continue;
+    if (const std::vector<Expr> columns = column_variables(function, function.ops[value]);
+        !columns.empty()) {
+      split(function, reduce_columns_first(function, value, columns), kRowsInPiece,
+            /*stays_last=*/true);
+    } else if (is_long(function.ops[value])) {
+      split(function, value, kTermsInPiece, /*stays_last=*/false);
+    }
   }
   function.tidy();
 }

@@ -25,6 +25,8 @@
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/split_reductions.h"
 #include "compiler/passes/store_back.h"
+#include "compiler/passes/tabulate.h"
+#include "compiler/passes/winograd.h"
 #include "compiler/pipeline/exported_weights.h"
 #include "compiler/plan/drawing.h"
 #include "compiler/plan/obey.h"
@@ -177,6 +179,16 @@ void place_functions(Compilation& c) {
   }
 }
 
+// Placement has filled a budget with the weights as they are.
+void use_winograd_where_allowed(ir::Function& function, const Compilation& c) {
+  std::vector<bool> allowed;
+  for (const DeviceSpec& device : c.devices) {
+    allowed.push_back(!c.options.no_winograd && !device.budget && device.kinds.size() == 1 &&
+                      device.kinds[0] == "cpu");
+  }
+  use_winograd(function, allowed);
+}
+
 void pack_function(ir::Function& function, const Compilation& c) {
   require_devices(function, c.device_count());
   pack(function, c.layouts);
@@ -248,6 +260,8 @@ constexpr Pass kPasses[] = {
      change_functions<before_dispatches<lay_out>>},
     {{"split-reductions", "Does long reductions to few elements in two steps."},
      change_functions<before_dispatches<split_reductions>>},
+    {{"tabulate", "Writes out small operands that would be read unevenly."},
+     change_functions<before_dispatches<tabulate>>},
     {{"assign-ownership", "Hands tensors over to the calls and loops that write them."},
      assign_program_ownership},
     {{"separate-outputs", "Copies outputs that are inputs, constants or repeats."},
@@ -258,6 +272,8 @@ constexpr Pass kPasses[] = {
      change_functions<form_dispatches>},
     {{"place", "Gives each dispatch a device."},
      place_functions},
+    {{"winograd", "Does convolutions on CPUs with fewer products."},
+     change_functions<use_winograd_where_allowed>},
     {{"pack", "Rearranges the operands of matrix products for their device."},
      change_functions<pack_function>},
     {{"partition", "Groups dispatches into command buffers, with transfers and waits."},
@@ -358,6 +374,7 @@ std::string flags_of(const Options& options) {
   for (const std::string& pair : options.state)
     flags += (pair.empty() ? " --state" : " --state=") + pair;
   if (options.copy_before_write) flags += " --copy-before-write";
+  if (options.no_winograd) flags += " --no-winograd";
   return flags;
 }
 

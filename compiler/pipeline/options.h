@@ -40,6 +40,8 @@ struct Options {
   Objective objective = Objective::kLatency;
   // Whether each update gets a copy of its destination, even where that could be written in place.
   bool copy_before_write = false;
+  // Keeps the weights of convolutions at their size. See passes/winograd.h.
+  bool no_winograd = false;
   // Unless empty, a file from plait-calibrate, to use instead of the built-in profiles.
   std::string profile_file;
   // Optional. Lets the built-in profiles see what this machine's GPUs are.

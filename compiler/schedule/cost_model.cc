@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/gpu/tiling.h"
+#include "compiler/ir/cases.h"
 
 namespace plait::compiler {
 namespace {
@@ -37,7 +38,7 @@ Demand::Demand(const ir::Function& function, const ir::Dispatch& dispatch, Sizes
     const double elements = count_of(op.points(), sizes);
     const double terms = elements * (op.reduction ? count_of(op.reduction->extents, sizes) : 1);
     most_loads = std::max(most_loads, terms);
-    other += elements * load_work(op.body);
+    other += elements * load_work(op.body) / static_cast<double>(ir::case_count(op));
     const std::optional<Contraction> contraction = match_contraction(function, op);
     if (!contraction) {
       if (op.reduction) other += terms * load_work(op.reduction->term);

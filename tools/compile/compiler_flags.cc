@@ -66,6 +66,8 @@ void CompilerFlags::declare(CommandLine& command_line) {
       "Write the program after each pass, and each kernel's schedule and assembly.");
   command_line.flag("--copy-before-write", options_.copy_before_write,
                     "Update nothing in place. The results are the same.");
+  command_line.flag("--no-winograd", options_.no_winograd,
+                    "Do convolutions directly: slower, with smaller weights and less rounding.");
   command_line.flag("--time-passes", time_passes_, "Print how long each pass took, to stderr.");
 }
 

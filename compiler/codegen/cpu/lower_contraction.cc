@@ -119,9 +119,10 @@ class ContractionLowering {
   }
 
   void call_routine(const Expr& rows, const TileRoutine::Arguments& arguments) {
-    const std::optional<int64_t> all_rows = all_rows_.as_integer();
+    std::optional<int64_t> all_rows = rows_.count.as_integer();
+    if (!all_rows && schedule_.block_rows % tile().rows == 0) all_rows = all_rows_.as_integer();
     for (int count = tile().rows; count > 0; --count) {
-      if (count > all_rows_.interval().max) continue;
+      if (count > std::min(all_rows_.interval().max, schedule_.block_rows)) continue;
       if (all_rows && count != tile().rows && count != *all_rows % tile().rows) continue;
       TileRoutine routine = routine_;
       routine.tile.rows = count;

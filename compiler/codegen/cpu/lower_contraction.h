@@ -30,8 +30,8 @@ struct TiledContraction {
 };
 
 // Computes a block of the nest, with the batch variables already set. `rows` counts through the
-// contraction's row axes as one, starts at a multiple of the tile's rows, and holds at most the
-// schedule's `block_rows`.
+// contraction's row axes as one, and holds at most the schedule's `block_rows`. If those make whole
+// tiles, it starts at a multiple of the tile's rows.
 void lower_contraction(KernelBuilder& builder, Routines& routines, const TiledContraction& tiled,
                        const Nest& nest, const Addressing& addressing, const Range& rows,
                        const Range& panels);

@@ -16,6 +16,9 @@ namespace {
 using ir::Expr;
 using ir::ValueId;
 
+// Each takes an entry in a table, and perhaps a row of partial sums.
+constexpr int64_t kMostInnerRows = 256;
+
 class DispatchLowering {
  public:
   DispatchLowering(const ir::Function& function, const ir::Dispatch& dispatch,
@@ -97,6 +100,7 @@ class DispatchLowering {
   void lower_one_nest() {
     Nest nest = Nest::of(function_, dispatch_.ops[0], addressing_);
     nest.straighten();
+    nest.take_cases();
     const VectorSchedule vectors = schedule_vectors(nest, target_);
     result_.schedule.push_back(vectors.to_string());
     const std::vector<int64_t> sizes = schedule_workgroups(
@@ -158,7 +162,7 @@ class DispatchLowering {
     int granule = 1;
     for (const ValueId value : dispatch_.ops) {
       const Stage& stage = stages.emplace_back(plan_stage(value));
-      if (stage.tiled) granule = std::lcm(granule, stage.tiled->schedule.tile.rows);
+      if (stage.tiled) granule = std::lcm(granule, fewest_rows_for(*stage.tiled));
       if (row_ && stage.vectors.variable == row_) granule = std::lcm(granule, stage.vectors.lanes);
     }
     const std::vector<int64_t> sizes =
@@ -185,32 +189,57 @@ class DispatchLowering {
   Stage plan_stage(ValueId value) {
     Stage stage = {Nest::of(function_, value, addressing_, shared_rank_),
                    TiledContraction::of(function_, op(value), target_)};
-    if (stage.tiled && fits_rows(stage.tiled->contraction, stage.nest)) {
-      stage.tiled->contraction.rows = {row_};
+    if (stage.tiled && fits_rows(stage.tiled->contraction)) {
+      Contraction& contraction = stage.tiled->contraction;
+      std::erase_if(contraction.rows, [&](const Expr& axis) { return axis.id() < row_.id(); });
+      std::erase_if(contraction.batches, [&](const Expr& axis) { return axis.id() < row_.id(); });
       result_.schedule.push_back(stage.tiled->schedule.to_string());
       return stage;
     }
     stage.tiled.reset();
     if (row_) stage.nest.axes.insert(stage.nest.axes.begin(), row_);
     stage.nest.straighten(row_ ? 1 : 0);
+    stage.nest.take_cases(row_ ? 1 : 0);
     stage.vectors = schedule_vectors(stage.nest, target_);
     result_.schedule.push_back(stage.vectors.to_string());
     return stage;
   }
 
-  bool fits_rows(const Contraction& contraction, const Nest& nest) const {
-    return row_ && nest.axes == std::vector{contraction.column} &&
+  // How many rows of a contraction lie within one of the dispatch.
+  Expr inner_rows(const Contraction& contraction) const {
+    Expr count = 1;
+    for (const Expr& axis : contraction.rows) {
+      if (axis.id() > row_.id()) count = count * extent_of(axis);
+    }
+    return count;
+  }
+
+  bool fits_rows(const Contraction& contraction) const {
+    return row_ && contraction.column.id() > row_.id() &&
            !contraction.column_operand.uses(row_.id()) &&
+           inner_rows(contraction).as_integer() > 0 &&
+           inner_rows(contraction).as_integer() <= kMostInnerRows &&
            !temporaries_.contains(contraction.column_source);
+  }
+
+  // Those that make whole tiles, or else that make two.
+  int fewest_rows_for(const TiledContraction& tiled) const {
+    const Expr inner = inner_rows(tiled.contraction);
+    const int rows = tiled.schedule.tile.rows;
+    return inner == Expr(1) ? rows : static_cast<int>(*ceil_div(2 * rows, inner).as_integer());
   }
 
   void lower_stage(Stage& stage, const Range& rows, int64_t most_rows) {
     if (stage.tiled) {
-      stage.tiled->schedule.block_rows = most_rows;
-      const Expr panels = ceil_div(extent_of(stage.tiled->contraction.column),
-                                   stage.tiled->schedule.tile.columns());
-      return lower_contraction(builder_, routines_, *stage.tiled, stage.nest, addressing_, rows,
-                               {0, panels});
+      const Contraction& contraction = stage.tiled->contraction;
+      const int64_t inner = *inner_rows(contraction).as_integer();
+      stage.tiled->schedule.block_rows = most_rows * inner;
+      const Expr panels =
+          ceil_div(extent_of(contraction.column), stage.tiled->schedule.tile.columns());
+      return builder_.loops(contraction.batches, [&] {
+        lower_contraction(builder_, routines_, *stage.tiled, stage.nest, addressing_,
+                          {rows.begin * inner, rows.count * inner}, {0, panels});
+      });
     }
     std::vector<Range> ranges;
     for (const Expr& axis : stage.nest.axes)

@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "compiler/codegen/cpu/lower_cases.h"
+
 namespace plait::compiler {
 namespace {
 
@@ -48,6 +50,7 @@ class NestLowering {
   }
 
   void one_result(int lanes) {
+    if (!nest_.cases.empty()) return store_cases(builder_, nest_, schedule_.variable, lanes);
     if (!nest_.term) return store({});
     const Totals totals = start_totals({lanes});
     if (nest_.reduced.empty()) {
