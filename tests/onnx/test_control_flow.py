@@ -90,7 +90,8 @@ CASES = [
          "y2 = ConcatFromSequence<axis=-1>(less)",
          x=("n", "m"), z=("m", 4), p=integers(-1, 2), three=3, extents=NOT_EMPTY),
     case("splitting", "a = SplitToSequence<axis=1, keepdims=0>(x); y = SequenceAt(a, last);"
-         "b = SplitToSequence(x, two); y1 = ConcatFromSequence<axis=0>(b); y2 = SequenceAt(b, last);"
+         "b = SplitToSequence(x, two); y1 = ConcatFromSequence<axis=0>(b);"
+         "y2 = SequenceAt(b, last);"
          "c = SplitToSequence<axis=2>(x, sizes); y3 = SequenceAt(c, one)",
          x=("n", "m", 3), sizes=[1, 2], extents=NOT_EMPTY),
     case("mapping", "a = SplitToSequence(x); b = SequenceMap<body="
@@ -109,6 +110,16 @@ CASES = [
 @pytest.mark.parametrize(("nodes", "values"), CASES)
 def test_matches_onnx_runtime(check, nodes, values):
     check(nodes, **{"extents": BOTH_WAYS} | NUMBERS | values)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_loop_may_span_devices(compile_model, run_module, device_flags, seed):
+    nodes = RAGGED + "y = ConcatFromSequence<axis=1>(list)"
+    model = make_model(nodes, x=("n", 4), three=3, **NUMBERS)
+    module = compile_model(model, *device_flags("cpu", "vulkan"), f"--placement=random:{seed}")
+    x = weights(11, 4)
+    expected = np.concatenate([x[: i % 3].T for i in range(len(x))], 1)
+    assert run_module(module, {"x": x})[0].tolist() == expected.tolist()
 
 
 @pytest.fixture
@@ -143,7 +154,9 @@ def test_no_trips_leave_the_state_and_gather_nothing(compile_model, run_module, 
     assert run_module(module, {"x": inputs["x"]})[1].shape == (0, 4)
 
 
-@pytest.mark.parametrize("nodes", [COUNTED, WHILE_COUNTING, APPENDING], ids=["for", "while", "list"])
+@pytest.mark.parametrize(
+    "nodes", [COUNTED, WHILE_COUNTING, APPENDING], ids=["for", "while", "list"]
+)
 def test_a_loop_that_counts_never_waits_for_a_device(ir_of, nodes):
     text = ir_of(make_model(nodes, x=("n", 4), h=(4,), w=weights(4, 4), **NUMBERS))
     assert " while " in text
@@ -185,8 +198,9 @@ def test_bad_uses_of_a_sequence_name_the_node(failure_of):
     def failure(node):
         return failure_of(make_model(RAGGED + node, x=("n", 2), three=3, **NUMBERS), "2x2xf32=1")
 
-    assert 'node "y" (SequenceAt): position 2 is out of range for a sequence of length 2' in failure(
-        "y = SequenceAt(list, two)"
+    assert (
+        'node "y" (SequenceAt): position 2 is out of range for a sequence of length 2'
+        in failure("y = SequenceAt(list, two)")
     )
     assert "axis 1 has extents from 0 to 1" in failure("y = ConcatFromSequence<axis=0>(list)")
 

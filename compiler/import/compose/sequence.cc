@@ -255,7 +255,7 @@ Tensor Sequence::at(const Expr& position) const {
 }
 
 Sequence Sequence::insert(const Tensor& item, const Expr& position) const {
-  const Sequence alone(*builder_, element_, {item});
+  Sequence alone(*builder_, element_, {item});
   const bool appends = position == length();
   const Expr place = appends ? position : checked_position(position, length() + 1);
   if (length() == 0) return alone;
