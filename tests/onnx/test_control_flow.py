@@ -91,7 +91,8 @@ CASES = [
          x=("n", "m"), z=("m", 4), p=integers(-1, 2), three=3, extents=NOT_EMPTY),
     case("splitting", "a = SplitToSequence<axis=1, keepdims=0>(x); y = SequenceAt(a, last);"
          "b = SplitToSequence(x, two); y1 = ConcatFromSequence<axis=0>(b);"
-         "y2 = SequenceAt(b, last);"
+         "y2 = SequenceAt(b, last); d = SplitToSequence<keepdims=0>(x, one);"
+         "y4 = SequenceAt(d, zero);"
          "c = SplitToSequence<axis=2>(x, sizes); y3 = SequenceAt(c, one)",
          x=("n", "m", 3), sizes=[1, 2], extents=NOT_EMPTY),
     case("mapping", "a = SplitToSequence(x); b = SequenceMap<body="

@@ -50,7 +50,8 @@ ValueList split_to_sequence(const Node& node) {
   if (sizes.rank() > 1) reject("the sizes have rank {}", sizes.rank());
   if (sizes.rank() == 0) {
     const Expr given = node.dimension(1);
-    if (given == 1) return {Sequence::unbind(x, axis, true)};
+    // The standard ignores keepdims here. ONNX Runtime does not, and PyTorch's unbind needs it.
+    if (given == 1) return {Sequence::unbind(x, axis, node.flag("keepdims", true))};
     builder.require(less(0, given), "cannot split into parts of size {}", {given});
     const Expr size = max(given, 1);
     sizes = builder.compute({ceil_div(x.extent(axis), size)}, [&](const Index& i) {
