@@ -36,12 +36,8 @@ Context::Context(const Parts& parts, std::span<const DeviceSpec> overrides,
   size_t globals = 0;
   for (size_t i = 0; i < parts.programs.size(); ++i) {
     const Ref<vm::Module>& module = parts.programs[i]->module();
-    modules_.push_back(std::unique_ptr<LinkedModule>(new LinkedModule{parts.programs[i],
-                                                                      links[i],
-                                                                      parameters[i],
-                                                                      bindings[i],
-                                                                      globals,
-                                                                      {module, hal_imports()}}));
+    modules_.emplace_back(new LinkedModule{
+        parts.programs[i], links[i], parameters[i], bindings[i], globals, {module, hal_imports()}});
     globals += module->program().state.size();
   }
   state_ = make_ref<State>(globals);

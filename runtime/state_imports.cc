@@ -89,18 +89,18 @@ void state_extend(vm::NativeCall& call) {
   const NamedGlobal global(call);
   const int64_t rows = call.integer();
   Ref done(call.object_or_null<hal::Fence>("a fence"));
-  const Ref<Tensor> old = global.get();
+  const Tensor& old = *global.get();  // Until it is set.
   std::vector<int64_t>& shape = global.host.integers;
-  shape.assign(old->shape().begin(), old->shape().end());
+  shape.assign(old.shape().begin(), old.shape().end());
   if (shape.empty() || rows < 0 || __builtin_add_overflow(shape[0], rows, shape.data())) {
     fail(ErrorCode::kFailedCheck, "{} cannot be extended by {}", global.name(), rows);
   }
-  const int64_t bytes = byte_size(old->element_type(), shape);
-  if (bytes <= old->buffer()->size() - old->offset()) {
-    global.set(old->buffer(), old->offset(), shape);
+  const int64_t bytes = byte_size(old.element_type(), shape);
+  if (bytes <= old.buffer()->size() - old.offset()) {
+    global.set(old.buffer(), old.offset(), shape);
   } else {
-    Ref<hal::Buffer> buffer = roomier_buffer(global.host.binding, *old, bytes);
-    done = global.host.copy(done.get(), *old, *buffer);
+    Ref<hal::Buffer> buffer = roomier_buffer(global.host.binding, old, bytes);
+    done = global.host.copy(done.get(), old, *buffer);
     global.set(std::move(buffer), 0, shape);
   }
   call.give(std::move(done));

@@ -208,7 +208,7 @@ TEST(State, OfADependencyIsHeldForTheWholeCall) {
   Session direct = session;
   direct.module = log;
   const Tensor first = session.start("main", {tensor({1})});
-  EXPECT_REJECTS(direct.with(1'000'000).call("append", {tensor({2})}),
+  EXPECT_REJECTS(direct.with(200'000'000).call("append", {tensor({2})}),
                  "while waiting for an earlier call that uses the state");
   const Tensor before = direct.start("all", {});
   reset(session);
