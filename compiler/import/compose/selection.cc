@@ -50,7 +50,7 @@ Tensor lexicographic_order(const Tensor& rows) {
   Builder& builder = rows.builder();
   const Expr& length = rows.extent(0);
   const Expr& width = rows.extent(1);
-  const Tensor given = all_positions(builder, length);
+  Tensor given = all_positions(builder, length);
   if (width == 0) return given;
   if (width == 1) return sorted_positions(squeeze(rows, {1}), 0, length);
   const auto sort_again = [&](const Expr& trip, const Values& state) {

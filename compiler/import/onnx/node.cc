@@ -125,23 +125,6 @@ Expr Node::extent(size_t position) const {
   return checked_shape(builder(), {value})[0];
 }
 
-std::vector<int64_t> Node::constants(size_t position) const {
-  std::vector<int64_t> values;
-  for (const Expr& value : dimensions(position)) {
-    if (!value.as_integer()) {
-      fail(ErrorCode::kUnsupported, "{} must be known when compiling, but holds {} (see --dim)",
-           describe_input(position), ir::to_string(value));
-    }
-    values.push_back(*value.as_integer());
-  }
-  return values;
-}
-
-int64_t Node::constant(size_t position) const {
-  element(position);
-  return constants(position).front();
-}
-
 std::vector<Expr> Node::dimensions(size_t position, std::string_view name) const {
   if (optional_input(position)) return dimensions(position);
   const std::vector<int64_t> values = integers(name);

@@ -65,9 +65,6 @@ class Node {
   // The same, for those that may not be negative.
   compose::Shape extents(size_t position) const;
   Expr extent(size_t position) const;
-  // The same, for those that decide ranks and loops and so must be known when compiling.
-  std::vector<int64_t> constants(size_t position) const;
-  int64_t constant(size_t position) const;
 
   // For a list that was the attribute `name` and became an input. Empty if the node has neither.
   std::vector<Expr> dimensions(size_t position, std::string_view name) const;
