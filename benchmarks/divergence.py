@@ -137,16 +137,27 @@ class Search:
         return None
 
     def describe_rounding(self, values: Values, truth: Values) -> list[str]:
-        names = self.computed(values)
-        name = next(name for name in names if error_of(values[name], truth[name]) > TOLERANCE)
-        n = self.graph.producer[name]
-        before = [error_of(values[x], truth[x]) for x in self.graph.uses[n] if x in values]
+        errors = {name: error_of(values[name], truth[name]) for name in self.computed(values)}
+
+        def before(name: str) -> float:
+            used = self.graph.uses[self.graph.producer[name]]
+            return max((errors.get(other, 0) for other in used), default=0)
+
+        def describe(verb: str, name: str) -> list[str]:
+            n = self.graph.producer[name]
+            return [
+                f"It {verb} at {self.graph.label(n)}, whose inputs are off by {before(name):.1e}.",
+                *self.describe_inputs(n, values),
+                f'  output "{name}" {describe_difference(values[name], truth[name])}',
+            ]
+
+        beyond = [name for name, error in errors.items() if error > TOLERANCE]
+        grown = (name for name in beyond if errors[name] > before(name))
+        steepest = max(grown, key=lambda name: errors[name] / max(before(name), TOLERANCE))
         return [
             "No node goes wrong given the same inputs, so this is rounding that has grown.",
-            f"It first shows at {self.graph.label(n)}, whose inputs are off by"
-            f" {max(before, default=0):.1e}.",
-            *self.describe_inputs(n, values),
-            f'  output "{name}" {describe_difference(values[name], truth[name])}',
+            *describe("first shows", beyond[0]),
+            *(describe("grows most", steepest) if steepest != beyond[0] else []),
         ]
 
     def narrow(self, truth: Values, limit: float) -> Values:

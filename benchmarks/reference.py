@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -37,7 +38,10 @@ def make_inputs(
     mask, the first row is full and each later one ends in more padding. Inputs that are `given`
     settle their own dimensions.
     """
-    graph = onnx.load(model, load_external_data=False).graph
+    try:
+        graph = onnx.load(model, load_external_data=False).graph
+    except DecodeError:
+        raise ValueError(f"{model}: is not an ONNX model") from None
     weights = {initializer.name for initializer in graph.initializer}
     random = np.random.default_rng(seed)
     inputs: dict[str, Array] = {}

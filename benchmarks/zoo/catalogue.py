@@ -155,8 +155,9 @@ MODELS = BENCHMARKS | {
         amplifies_rounding=True,
     ),
     "deberta": Model("relative attention", script("zoo.text:deberta"), ROWS),
-    "mamba": Model("state space", script("zoo.text:mamba"), BATCHES),
-    "gemma": Model("sliding windows", dynamo("zoo.text:gemma"), ROWS),
+    "mamba": Model("state space", dynamo("zoo.text:mamba"), BATCHES),
+    # The exporter's RotaryEmbedding is valid only at batch 1.
+    "gemma": Model("sliding windows", dynamo("zoo.text:gemma"), "tokens=3 tokens=19"),
     "experts": Model("mixture of experts", script("zoo.text:experts"), "tokens=1 tokens=23"),
     "swin": Model("shifted windows", script("zoo.vision:swin"), BATCHES),
     "segformer": Model("semantic segmentation", script("zoo.vision:segformer"), IMAGES),
@@ -179,5 +180,36 @@ MODELS = BENCHMARKS | {
         script("zoo.structures:recommender"),
         "batch=3,items=9 batch=7,items=30",
         {"offsets": lambda _, shape: np.arange(shape[0]) ** 2 // 2},
+    ),
+    "conformer": Model(
+        "speech recognition",
+        script("zoo.speech:conformer"),
+        "batch=1,samples=4000 batch=2,samples=2345",
+    ),
+    "xlnet": Model("two-stream attention", script("zoo.text:xlnet"), ROWS),
+    "fnet": Model("Fourier mixing", dynamo("zoo.text:fnet"), ROWS),
+    "beam-search": Model("decoding loop", dynamo("zoo.text:beam_search"), "tokens=1 tokens=6"),
+    "depth-anything": Model("depth", script("zoo.vision:depth_anything"), IMAGES),
+    "rt-detr": Model("detection", script("zoo.vision:rt_detr"), BATCHES),
+    "mobilevit": Model(
+        "hybrid transformer",
+        script("zoo.vision:mobilevit"),
+        "height=64,width=64 batch=3,height=64,width=64",
+    ),
+    "super-resolution": Model(
+        "image restoration",
+        script("zoo.vision:super_resolution"),
+        "height=16,width=16 batch=2,height=12,width=20",
+    ),
+    "video": Model(
+        "3D convolutional",
+        dynamo("zoo.vision:video"),
+        "frames=4,height=16,width=16 batch=2,frames=5,height=21,width=12",
+    ),
+    "keypoints": Model(
+        "pose", script("zoo.vision:keypoints"), "height=96,width=96 height=80,width=120"
+    ),
+    "forecaster": Model(
+        "time series", dynamo("zoo.structures:forecaster"), "steps=40 batch=3,steps=61"
     ),
 }

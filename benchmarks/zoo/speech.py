@@ -102,3 +102,21 @@ def keyword_spotter() -> Program:
 
     dynamic = {"audio": {0: "batch", 1: "samples"}}
     return Program(layers, call, {"audio": torch.randn(1, 2000)}, ["scores"], dynamic, opset=17)
+
+
+def conformer() -> Program:
+    """With relative positions, and a mask over padded audio."""
+    config = transformers.Wav2Vec2ConformerConfig(
+        vocab_size=32,
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+        intermediate_size=64,
+        conv_dim=(16,) * 7,
+        num_conv_pos_embedding_groups=4,
+        max_source_positions=100,
+    )
+    network = enliven(transformers.Wav2Vec2ConformerForCTC(config))
+    inputs = {"audio": torch.randn(2, 4000), "attention_mask": torch.ones(2, 4000).long()}
+    dynamic = {name: {0: "batch", 1: "samples"} for name in inputs}
+    return Program(network, lambda *x: network(*x).logits, inputs, ["logits"], dynamic, 17)

@@ -62,3 +62,18 @@ def recommender() -> Program:
     dynamic = {"dense": {0: "batch"}, "input_ids": {0: "items"}, "offsets": {0: "batch"}}
     layers = enliven(torch.nn.ModuleList([*bags, bottom, top]))
     return Program(layers, call, inputs, ["click"], dynamic, opset=17)
+
+
+def forecaster() -> Program:
+    """Patches of a time series, through PyTorch's own transformer."""
+    block = torch.nn.TransformerEncoderLayer(16, 4, 32, batch_first=True)
+    layers = [torch.nn.Linear(8, 16), torch.nn.TransformerEncoder(block, 2), torch.nn.Linear(16, 6)]
+    network = enliven(torch.nn.ModuleList(layers))
+
+    def call(series: Any) -> Any:
+        spread, mean = torch.std_mean(series, 1, keepdim=True)
+        patches = ((series - mean) / spread).unfold(1, 8, 4)
+        return layers[2](layers[1](layers[0](patches))[:, -1]).cumsum(1) * spread + mean
+
+    dynamic = {"series": {0: "batch", 1: "steps"}}
+    return Program(network, call, {"series": torch.randn(2, 40)}, ["forecast"], dynamic)

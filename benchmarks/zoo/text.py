@@ -105,7 +105,7 @@ def mamba() -> Program:
     network = enliven(transformers.MambaForCausalLM(config))
     inputs = {"input_ids": tokens(2, 6)}
     dynamic = {"input_ids": {0: "batch"}}
-    return Program(network, lambda ids: network(ids).logits, inputs, ["logits"], dynamic, 17)
+    return Program(network, lambda ids: network(ids).logits, inputs, ["logits"], dynamic)
 
 
 def gemma() -> Program:
@@ -140,3 +140,41 @@ def experts() -> Program:
     layers = enliven(torch.nn.ModuleList([router, *networks]))
     dynamic = {"states": {0: "tokens"}}
     return Program(layers, call, {"states": torch.randn(9, 32)}, ["mixed"], dynamic, opset=17)
+
+
+def xlnet() -> Program:
+    config = transformers.XLNetConfig(vocab_size=1000, d_model=32, n_layer=2, n_head=4, d_inner=64)
+    return masked(transformers.XLNetModel(config), 17)
+
+
+def fnet() -> Program:
+    """Fourier transforms in place of attention."""
+    network = enliven(transformers.FNetModel(transformers.FNetConfig(**SIZES)))
+    inputs = {"input_ids": tokens(2, 7)}
+    return Program(network, lambda ids: network(ids)[0], inputs, ["states"], {"input_ids": ROWS})
+
+
+def beam_search() -> Program:
+    """Decodes in a loop within the graph, until the best beam ends."""
+    layers = [torch.nn.Embedding(1000, 16), torch.nn.Linear(32, 16), torch.nn.Linear(16, 20)]
+    embedding, cell, classifier = network = enliven(torch.nn.ModuleList(layers))
+    network.requires_grad_(False)
+
+    def call(prompt: Any) -> Any:
+        memory = embedding(prompt[0])
+
+        def goes_on(step: Any, beams: Any, scores: Any) -> Any:
+            return (step < 8) & (beams[0, -1] != 0)
+
+        def extend(step: Any, beams: Any, scores: Any) -> Any:
+            last = embedding(beams[:, -1])
+            state = cell(torch.cat([last, (last @ memory.T).softmax(-1) @ memory], 1))
+            totals = scores[:, None] + classifier(state.mul(4).tanh()).log_softmax(-1)
+            scores, best = totals.flatten().topk(3)
+            return step + 1, torch.cat([beams[best // 20, 1:], best[:, None] % 20], 1), scores
+
+        start = (torch.tensor(0), torch.ones(3, 8).long(), torch.tensor([0.0, -9, -18]))
+        return torch.while_loop(goes_on, extend, start)[1:]
+
+    dynamic = {"input_ids": {1: "tokens"}}
+    return Program(network, call, {"input_ids": tokens(1, 4)}, ["beams", "scores"], dynamic)

@@ -44,7 +44,7 @@ def ssdlite() -> Program:
     return detector(network, 160, ["boxes", "scores", "labels"])
 
 
-def mask_rcnn() -> Program:
+def region_detector(kind: Any, outputs: list[str], **heads: Any) -> Program:
     stages = torch.nn.Sequential(
         ops.Conv2dNormActivation(3, 8, 7, stride=4),
         ops.Conv2dNormActivation(8, 16, stride=2),
@@ -52,7 +52,7 @@ def mask_rcnn() -> Program:
     )
     pyramid = detection.backbone_utils.BackboneWithFPN(stages, {"1": "0", "2": "1"}, [16, 16], 16)
     anchors = detection.anchor_utils.AnchorGenerator(((16,), (32,), (64,)), ((0.5, 1, 2),) * 3)
-    network = detection.MaskRCNN(
+    network = kind(
         pyramid,
         min_size=96,
         max_size=160,
@@ -63,11 +63,19 @@ def mask_rcnn() -> Program:
         box_head=detection.faster_rcnn.TwoMLPHead(16 * 49, 32),
         box_predictor=detection.faster_rcnn.FastRCNNPredictor(32, 3),
         box_detections_per_img=5,
+        **heads,
+    )
+    return detector(network, 96, outputs)
+
+
+def mask_rcnn() -> Program:
+    return region_detector(
+        detection.MaskRCNN,
+        ["boxes", "scores", "labels", "masks"],
         mask_roi_pool=ops.MultiScaleRoIAlign(["0", "1"], 14, 2),
         mask_head=detection.mask_rcnn.MaskRCNNHeads(16, (16,), 1),
         mask_predictor=detection.mask_rcnn.MaskRCNNPredictor(16, 16, 3),
     )
-    return detector(network, 96, ["boxes", "scores", "labels", "masks"])
 
 
 def detr() -> Program:
@@ -170,3 +178,88 @@ def raft() -> Program:
     network = enliven(models.optical_flow.raft_small())
     inputs = {name: torch.randn(1, 3, 128, 128) for name in ("before", "after")}
     return Program(network, lambda a, b: network(a, b, 2)[-1], inputs, ["flow"], opset=16)
+
+
+def depth_anything() -> Program:
+    """Its position embeddings are resized to the image, bicubically."""
+    backbone = transformers.Dinov2Config(
+        hidden_size=32,
+        num_hidden_layers=4,
+        num_attention_heads=4,
+        mlp_ratio=1,
+        image_size=48,
+        patch_size=16,
+        out_indices=[1, 2, 3, 4],
+        reshape_hidden_states=False,
+    )
+    config = transformers.DepthAnythingConfig(
+        backbone_config=backbone,
+        patch_size=16,
+        reassemble_hidden_size=32,
+        neck_hidden_sizes=[8, 8, 16, 16],
+        fusion_hidden_size=8,
+        head_hidden_size=8,
+        depth_estimation_type="metric",
+    )
+    return on_images(transformers.DepthAnythingForDepthEstimation(config), 64, IMAGES, 17)
+
+
+def rt_detr() -> Program:
+    """Deformable attention, from the best of many proposals."""
+    backbone = transformers.RTDetrResNetConfig(
+        embedding_size=8, hidden_sizes=[16] * 4, depths=[1] * 4, out_indices=[2, 3, 4]
+    )
+    config = transformers.RTDetrConfig(
+        backbone_config=backbone,
+        encoder_in_channels=[16] * 3,
+        decoder_in_channels=[16] * 3,
+        encoder_hidden_dim=16,
+        d_model=16,
+        encoder_ffn_dim=32,
+        decoder_ffn_dim=32,
+        encoder_attention_heads=2,
+        decoder_attention_heads=2,
+        decoder_layers=2,
+        num_queries=10,
+    )
+    return on_images(transformers.RTDetrForObjectDetection(config), 64, BATCH, 17)
+
+
+def mobilevit() -> Program:
+    config = transformers.MobileViTConfig(
+        hidden_sizes=[16, 16, 16], neck_hidden_sizes=[8, 8, 8, 16, 16, 16, 32], image_size=64
+    )
+    return on_images(transformers.MobileViTForImageClassification(config), 64, IMAGES, 17)
+
+
+def super_resolution() -> Program:
+    config = transformers.Swin2SRConfig(
+        image_size=16, embed_dim=12, depths=[2], num_heads=[2], window_size=4
+    )
+    return on_images(transformers.Swin2SRForImageSuperResolution(config), 16, IMAGES, 17)
+
+
+def video() -> Program:
+    """Convolutions over time and space, down and up again."""
+    nn = torch.nn
+    network = nn.Sequential(
+        ops.Conv3dNormActivation(3, 8, (1, 5, 5), (1, 2, 2), (0, 2, 2)),
+        nn.MaxPool3d(2, ceil_mode=True),
+        ops.Conv3dNormActivation(8, 16, norm_layer=nn.InstanceNorm3d, activation_layer=nn.Mish),
+        nn.ConvTranspose3d(16, 8, 3, stride=2, output_padding=1),
+        nn.Upsample(scale_factor=(1.0, 1.5, 1.5), mode="trilinear"),
+        nn.AvgPool3d(3, 2, 1),
+    )
+    clips = torch.randn(2, 3, 4, 16, 16)
+    dynamic = {"clip": {0: "batch", 2: "frames", 3: "height", 4: "width"}}
+    return Program(enliven(network, clips), network, {"clip": clips}, ["features"], dynamic)
+
+
+def keypoints() -> Program:
+    return region_detector(
+        detection.KeypointRCNN,
+        ["boxes", "keypoints", "keypoints_scores"],
+        keypoint_roi_pool=ops.MultiScaleRoIAlign(["0", "1"], 7, 2),
+        keypoint_head=detection.keypoint_rcnn.KeypointRCNNHeads(16, (16,)),
+        keypoint_predictor=detection.keypoint_rcnn.KeypointRCNNPredictor(16, 4),
+    )
