@@ -1,5 +1,6 @@
 """Constants, bytecode, signatures, and what is refused."""
 
+import re
 import shutil
 import subprocess
 
@@ -38,13 +39,16 @@ def check_model(call):
     assert results == [[41.5, 53.5, 65.5], FLAGS, [13, 7], [-1.5, -1.5]]
 
 
-@pytest.fixture(scope="module")
-def bytecode(save):
+def to_bytecode(source):
     tool = shutil.which("mlir-opt-22") or pytest.skip("mlir-opt-22 is not installed")
-    source = save(MODEL)
     path = source.with_suffix(".mlirbc")
     subprocess.run([tool, source, "--emit-bytecode", "-o", path], check=True)
     return path
+
+
+@pytest.fixture(scope="module")
+def bytecode(save):
+    return to_bytecode(save(MODEL))
 
 
 @pytest.fixture
@@ -58,6 +62,18 @@ def test_text_as_windows_saves_it(build):
 
 def test_bytecode(build, bytecode):
     check_model(build(bytecode))
+
+
+def test_resources_in_bytecode_are_mapped(compile_model, save):
+    weights = np.arange(100_000, dtype=np.float32).tobytes().hex()
+    source = save(f"""
+      func.func @main() -> tensor<100000xf32> {{
+        %w = arith.constant dense_resource<w> : tensor<100000xf32>
+        return %w : tensor<100000xf32>
+      }}
+      {{-# dialect_resources: {{ builtin: {{ w: "0x04000000{weights}" }} }} #-}}""")
+    text = compile_model(to_bytecode(source), "--stop-after=import").read_text()
+    assert re.search(r'file ".*model\.mlirbc" at', text)
 
 
 def test_bytecode_that_is_cut_short(refusal, bytecode, tmp_path):
