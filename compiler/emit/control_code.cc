@@ -1,5 +1,6 @@
 #include "compiler/emit/control_code.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/text.h"
@@ -22,13 +23,14 @@ class ControlCode {
         code_(frame_.code()),
         done_(code_.argument(0)) {}
 
-  void emit() {
+  void emit(std::span<const LoadedConstants> constants) {
     for (const auto& [input, tensor] : frame_.enter()) held_[input] = {tensor, done_};
+    std::ranges::for_each(constants, [&](const LoadedConstants& loaded) { hold(loaded); });
     const std::vector<std::vector<ir::ValueId>> users = function_.users();
     const std::vector<bool> returned = function_.returned();
     for (ir::ValueId value = 0; value < std::ssize(function_.ops); ++value) {
       const ir::Op& op = function_.ops[value];
-      PLAIT_ASSERT(op.is_control() || !op.is_tensor() || op.kind == ir::OpKind::kInput);
+      PLAIT_ASSERT(!op.runs_on_device());
       if (op.kind == ir::OpKind::kRequire) frame_.require(op);
       if (op.kind == ir::OpKind::kRead) read(op);
       if (op.kind == ir::OpKind::kCall) op.uses_global() ? use_global(value) : call(value);
@@ -66,6 +68,20 @@ class ControlCode {
     return module_.call(code_, callee, std::move(arguments));
   }
   vm::Operand value_of(const ir::Expr& dimension) { return frame_.dimensions().value(dimension); }
+
+  // The initializer makes their tensors.
+  void hold(const LoadedConstants& loaded) {
+    for (const auto& [value, offset] : loaded.entries) {
+      const ir::TensorType& type = function_.ops[value].type;
+      vm::Operands arguments = {loaded.buffer, offset, static_cast<int>(type.element)};
+      for (const ir::Expr& extent : type.shape) arguments.push_back(value_of(extent));
+      const vm::Global global =
+          module_.builder.global(function_.name + "." + loaded.name, vm::Kind::Reference);
+      module_.initializer.store(
+          global, module_.call_at_load(HalImport::kTensorCreate, std::move(arguments))[0]);
+      held_[value] = {code_.load(global), done_};
+    }
+  }
 
   void release(ir::ValueId value) {
     const Held& held = held_.at(value);
@@ -215,8 +231,9 @@ class ControlCode {
 
 }  // namespace
 
-void emit_control(ModuleCode& module, const ir::Function& function) {
-  ControlCode(module, function).emit();
+void emit_control(ModuleCode& module, const ir::Function& function,
+                  std::span<const LoadedConstants> constants) {
+  ControlCode(module, function).emit(constants);
 }
 
 }  // namespace plait::compiler

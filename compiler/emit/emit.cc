@@ -77,9 +77,12 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
     if (functions[index]->linkage == ir::Linkage::kImported) {
       return emit_import(module, *functions[index]);
     }
-    if (!functions[index]->is_straight()) return emit_control(module, *functions[index]);
+
     std::ranges::move(constant_code.load(functions[index], plans[index]),
                       std::back_inserter(constants[index]));
+    if (!functions[index]->is_straight()) {
+      return emit_control(module, *functions[index], constants[index]);
+    }
     emit_function(module, {*functions[index], schedules[index], plans[index],
                            kernels.launches[index], constants[index]});
   };

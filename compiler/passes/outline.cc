@@ -17,6 +17,8 @@ namespace {
 
 using Names = std::unordered_set<std::string>;
 
+constexpr int64_t kMostCopiedBytes = 4096;
+
 // The functions that update a tensor, themselves or through a callee.
 Names find_writers(const ir::Program& program) {
   std::multimap<std::string, std::string> callers;
@@ -67,6 +69,7 @@ class Outliner {
                  .arguments = source_.arguments,
                  .returned_dimensions = source_.returned_dimensions};
     for (const ir::ValueId input : source_.inputs()) keep(input);
+    for (const ir::ValueId weight : weights_) keep(weight);
     check_requirements(ir::Definitions::kAtEntry);
     for (const auto& [user, part] : parts_) {
       if (!part.results.tensors.empty()) call_part(part);
@@ -141,21 +144,32 @@ class Outliner {
     return control;
   }
 
-  // The earlier ops that read what `call` may write. Left until after it, they would force a copy.
-  std::vector<ir::ValueId> readers_to_hasten(ir::ValueId call) const {
-    if (call == end_ || std::ranges::none_of(ir::callees_of(source_.ops[call]), [&](auto& callee) {
-          return writers_.contains(callee);
-        })) {
-      return {};
+  // The earlier ops that read what `writer` may write. Left until after it, they would force a
+  // copy.
+  std::vector<ir::ValueId> readers_to_hasten(ir::ValueId writer) const {
+    if (writer == end_) return {};
+    const ir::Op& op = source_.ops[writer];
+    std::vector<ir::ValueId> written;
+    if (op.update) written = {op.update->destination()};
+    for (const std::string& callee : ir::callees_of(op)) {
+      if (writers_.contains(callee)) written = op.call.tensors;
     }
     std::vector<ir::ValueId> readers;
-    for (const ir::ValueId tensor : source_.ops[call].call.tensors) {
+    for (const ir::ValueId tensor : written) {
       if (repeated_[tensor]) continue;
       for (const ir::ValueId user : users_[tensor]) {
-        if (user < call && needed_[user]) readers.push_back(user);
+        if (user < writer && needed_[user]) readers.push_back(user);
       }
     }
     return readers;
+  }
+
+  // A weight that is passed to a function stays where it is. A part would copy it at each call.
+  bool is_passed_as_it_is(ir::ValueId value, ir::ValueId user) const {
+    const ir::Op& op = source_.ops[value];
+    return user != end_ && !ir::callees_of(source_.ops[user]).empty() &&
+           (op.kind == ir::OpKind::kConstant || op.kind == ir::OpKind::kParameter) &&
+           op.type.bytes().as_integer() > kMostCopiedBytes;
   }
 
   // A store waits until something could notice it, so that a series of them needs only one part.
@@ -191,6 +205,11 @@ class Outliner {
       };
       std::vector<ir::ValueId> wanted;
       if (user != end_) wanted = source_.ops[user].operands();
+      for (const ir::ValueId value : wanted) {
+        if (returned[value] || !is_passed_as_it_is(value, user)) continue;
+        weights_.push_back(value);
+        returned[value] = true;
+      }
       for (size_t i = 0; user == end_ && i < source_.outputs.size(); ++i) {
         wanted.push_back(source_.outputs[i].value);
       }
@@ -200,12 +219,16 @@ class Outliner {
       std::erase_if(wanted, [&](ir::ValueId value) { return !is_work(value) || returned[value]; });
 
       std::vector<ir::ValueId> pending = wanted;
-      for (const ir::ValueId reader : readers_to_hasten(user)) {
-        if (repeated_[reader] && !returned[reader]) owners[reader] = nullptr;
-        repeated_[reader] = false;
-        if (owners[reader] == nullptr) pending.push_back(reader);
-      }
       std::set<ir::ValueId> ops;
+      const auto hasten_readers = [&](ir::ValueId writer) {
+        for (const ir::ValueId reader : readers_to_hasten(writer)) {
+          if (repeated_[reader] && !returned[reader] && !ops.contains(reader))
+            owners[reader] = nullptr;
+          repeated_[reader] = false;
+          if (owners[reader] == nullptr) pending.push_back(reader);
+        }
+      };
+      hasten_readers(user);
       while (!pending.empty()) {
         const ir::ValueId value = pending.back();
         pending.pop_back();
@@ -216,6 +239,7 @@ class Outliner {
         }
         ops.insert(value);
         owners[value] = &part;
+        hasten_readers(value);
         std::ranges::copy(source_.ops[value].operands(), std::back_inserter(pending));
       }
       part.ops.assign(ops.begin(), ops.end());
@@ -262,6 +286,7 @@ class Outliner {
   const std::vector<std::vector<ir::ValueId>> users_ = source_.users();
   std::vector<bool> needed_ = source_.returned();
   std::vector<bool> repeated_;
+  std::vector<ir::ValueId> weights_;
   // By the op that comes right after the part, or right before the requirements.
   std::map<ir::ValueId, ir::Excerpt> parts_;
   std::map<ir::ValueId, std::set<ir::ValueId>> requirements_;

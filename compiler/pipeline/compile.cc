@@ -230,10 +230,7 @@ void plan_functions(Compilation& c) {
   }
   c.plans.clear();
   for (size_t index = 0; index < c.schedules.size(); ++index) {
-    const ir::Function& function = c.program.functions[index];
-    c.plans.push_back(function.is_straight()
-                          ? plan_memory(function, c.schedules[index])
-                          : MemoryPlan{.arenas = std::vector<Arena>(c.devices.size())});
+    c.plans.push_back(plan_memory(c.program.functions[index], c.schedules[index]));
   }
   check_budgets(c, c.plans.size());
 }

@@ -178,6 +178,14 @@ void check_static_sizes(const ir::Function& function) {
 }  // namespace
 
 MemoryPlan plan_memory(const ir::Function& function, const Schedule& schedule) {
+  if (!function.is_straight()) {
+    // It holds only the constants that it passes on, and those as if the first device read them.
+    Schedule reader = {.dispatches = {{}}, .steps = {{.dispatches = {0}}}};
+    for (ir::ValueId value = 0; value < std::ssize(function.ops); ++value) {
+      reader.dispatches[0].reads.push_back(value);
+    }
+    return {std::vector<Arena>(schedule.device_count), pool_constants(function, reader)};
+  }
   check_static_sizes(function);
   MemoryPlan plan = {.pools = pool_constants(function, schedule)};
   const Lifetimes lifetimes(function, schedule);

@@ -44,9 +44,9 @@ private function leave {
 
 @pytest.fixture
 def events_of(compile_model, run_tool, tmp_path):
-    def run(rows, *flags):
+    def run(rows, *flags, text=ROW_UPDATES):
         source, trace = tmp_path / "rows.pir", tmp_path / "trace.json"
-        source.write_text(ROW_UPDATES)
+        source.write_text(text)
         printed = run_tool(
             "plait-run-module",
             f"--module={compile_model(source, *flags)}",
@@ -70,6 +70,36 @@ def test_a_loop_of_updates_copies_its_tensor_once(events_of, memory):
     assert events["x.copy"] == 1
     repeated = {name for name, count in events.items() if count > 1}
     assert repeated == {"old", "before", "updated", "sum"}
+
+
+def test_a_view_from_before_an_update_costs_no_copy(events_of):
+    in_line = ROW_UPDATES.replace(
+        "call add_row(row, %x) if 0 < row else leave\n  %y = result f32[n, 4]",
+        """%before = compute f32[4] (j) %x[max(row - 1, 0), j]
+        %updated = update %x parallel(j < 4) set [row, j] = %before[j] + current(row, j)
+        call leave(row, %updated)
+        %y = result f32[n, 4]""",
+    )
+    assert events_of(50, text=in_line)["x.copy"] == 1
+
+
+def test_a_weight_is_passed_without_a_copy(compile_model, run_tool, tmp_path, kind):
+    source = tmp_path / "weight.pir"
+    source.write_text(f"""
+        function main {{
+          %w = constant i32[2000] {list(range(2000))}
+          call total(%w)
+          %y = result i32[]
+          return %y, %w }}
+        private function total {{
+          %x = input i32[n]
+          %y = compute i32[] () sum(i < n) %x[i]
+          return %y }}""")
+    module = compile_model(source, f"--device={kind}")
+    expected = ("--expected_output=1999000", "--expected_output=(ignored)")
+    run_tool("plait-run-module", f"--module={module}", *expected)
+    steps = run_tool("plait-dump-module", module, "--show=partitions").stdout
+    assert steps.count(": execute") == 2  # The sum, and the copy that is returned.
 
 
 def test_copy_before_write_copies_at_each_trip(events_of):
