@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
 #include "base/hal_abi.h"
@@ -74,18 +75,24 @@ void keep_compiled_kinds(DeviceSpec& spec, const schema::ProgramT& program, size
        quote(spec.name), wanted, printable(fmt::to_string(fmt::join(compiled, "+"))), wanted);
 }
 
-// The first of `candidates` that the device runs. Throws what the last of its kind lacks.
+// The first of `candidates` that the device runs. Throws what it lacks for the last of each
+// architecture, which asks the least.
 std::optional<uint32_t> choose_executable(const hal::Device& device,
                                           const schema::ProgramT& program,
                                           std::span<const uint32_t> candidates) {
-  std::optional<Error> lack;
+  std::map<std::string_view, std::string> lacks;
+  ErrorCode code = ErrorCode::kUnsupported;
   for (const uint32_t index : candidates) {
     const schema::ExecutableT& executable = *program.executables[index];
     if (kind_of(executable) != device.info().kind) continue;
-    lack = device.check(target_of(executable));
+    const std::optional<Error> lack = device.check(target_of(executable));
     if (!lack) return index;
+    lacks[executable.architecture] = lack->what();
+    code = lack->code();
   }
-  if (lack) throw Error(*lack);
+  std::string message;
+  for (const auto& [architecture, lack] : lacks) message += (message.empty() ? "" : "; ") + lack;
+  if (!message.empty()) throw Error(code, message);
   return std::nullopt;
 }
 

@@ -80,6 +80,20 @@ std::optional<Contraction> match_operands(const ir::Function& function, const ir
   return result;
 }
 
+// How many vectors wide a panel should be, up to `widest`.
+int vectors_for(const Contraction& contraction, int lanes, int widest) {
+  const std::optional<int64_t> columns = extent_of(contraction.column).as_integer();
+  int vectors = widest;
+  double best = 0;
+  for (int candidate = 1; columns && candidate <= widest; ++candidate) {
+    // Narrow tiles load more for each product, and wide ones compute more padding.
+    const int64_t panels = (*columns - 1) / (candidate * lanes) + 1;
+    const double speed = 1 / (static_cast<double>(panels) * (candidate + 0.3));
+    if (speed > best) std::tie(best, vectors) = std::pair(speed, candidate);
+  }
+  return vectors;
+}
+
 }  // namespace
 
 std::optional<Contraction> match_contraction(const ir::Function& function, const ir::Op& op) {
@@ -118,20 +132,15 @@ std::vector<Expr> row_indices(const Contraction& contraction, const Expr& row) {
 
 RegisterTile register_tile_for(const Contraction& contraction, const CpuTarget& target) {
   const int lanes = target.lanes(contraction.row_load.type());
+  const int panel_lanes = lanes * target.panel_vector_bytes / target.vector_bytes;
+  const int panel_vectors =
+      vectors_for(contraction, panel_lanes, target.panel_vector_registers / 8) * panel_lanes /
+      lanes;
+  int vectors = target.vector_registers / 8;
+  while (panel_vectors % vectors != 0) --vectors;
   // A quarter of the registers hold operands. Without FMA, products need registers too.
   const int accumulators = target.name == "x86-64-v2" ? 10 : target.vector_registers * 3 / 4;
-  const int widest = target.vector_registers / 8;
-  int vectors = widest;
-  if (const auto columns = extent_of(contraction.column).as_integer()) {
-    double best = 0;
-    for (int candidate = 1; candidate <= widest; ++candidate) {
-      // Narrow tiles load more for each product, and wide ones compute more padding.
-      const int64_t panels = (*columns - 1) / (candidate * lanes) + 1;
-      const double speed = 1 / (static_cast<double>(panels) * (candidate + 0.3));
-      if (speed > best) std::tie(best, vectors) = std::pair(speed, candidate);
-    }
-  }
-  return {std::min(accumulators / vectors, kMostTileRows), vectors, lanes};
+  return {std::min(accumulators / vectors, kMostTileRows), vectors, lanes, panel_vectors / vectors};
 }
 
 std::optional<Expr> panel_stride(const ir::Function& function, const Contraction& contraction,

@@ -45,9 +45,12 @@ struct RegisterTile {
   int rows = 0;
   int vectors = 0;
   int lanes = 0;
+  // Where panels are packed for a wider CPU, the tile takes this many parts of each in turn.
+  int parts = 1;
 
+  int part_columns() const { return vectors * lanes; }
   // A panel is this many columns of the column operand.
-  int columns() const { return vectors * lanes; }
+  int columns() const { return parts * part_columns(); }
 };
 
 // Where the number of columns is dynamic, the panel of every target divides this.

@@ -1,6 +1,7 @@
 #include "compiler/codegen/cpu_target.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -42,28 +43,39 @@ std::string host_target_name() {
 
 CpuTarget find_target(const std::string& name) {
   if (name == "host") return find_target(host_target_name());
-  std::vector<std::string> names = {"host"};
+  std::vector<std::string> names = {"host", "portable"};
   for (CpuTarget& target : known_targets()) {
     if (target.name == name) return std::move(target);
     names.push_back(target.name);
   }
-  reject("unknown arch {}{}: expected host, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64",
+  reject("unknown arch {}{}: expected host, portable, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64",
          quote(name), suggestion(name, names));
 }
 
 }  // namespace
 
-CpuTarget CpuTarget::select(std::span<const std::string> arch) {
-  CpuTarget least = find_target(arch.empty() ? "host" : arch[0]);
-  for (const std::string& name : arch) {
+std::vector<CpuTarget> CpuTarget::variants(std::span<const std::string> arch) {
+  std::vector<CpuTarget> targets;
+  const auto add = [&](const std::string& name) {
     CpuTarget target = find_target(name);
-    if (target.architecture != least.architecture) {
-      fail(ErrorCode::kUnsupported, "one device cannot have code for both {} and {}", least.name,
-           target.name);
+    if (std::ranges::count(targets, target) == 0) targets.push_back(std::move(target));
+  };
+  if (arch.empty()) add("host");
+  for (const std::string& name : arch) {
+    if (name != "portable") {
+      add(name);
+      continue;
     }
-    if (target.features.size() < least.features.size()) least = std::move(target);
+    for (const char* level : {"x86-64-v2", "x86-64-v3", "x86-64-v4"}) add(level);
   }
-  return least;
+  std::ranges::sort(targets, std::greater(), [](const CpuTarget& target) {
+    return std::tuple(target.vector_bytes, target.vector_registers, target.features.size());
+  });
+  for (CpuTarget& target : targets) {
+    target.panel_vector_bytes = targets.front().vector_bytes;
+    target.panel_vector_registers = targets.front().vector_registers;
+  }
+  return targets;
 }
 
 }  // namespace plait::compiler

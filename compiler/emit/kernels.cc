@@ -1,5 +1,7 @@
 #include "compiler/emit/kernels.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <deque>
 #include <filesystem>
@@ -15,15 +17,39 @@ int threads_of(const DeviceSpec& cpu) {
   return cpu.cores ? cpu.cores->last - cpu.cores->first + 1 : 1;
 }
 
-}  // namespace
-
 std::vector<Target> targets_of(const DeviceSpec& device) {
   std::vector<Target> targets;
   for (const std::string& kind : device.kinds) {
-    targets.push_back({kind});
-    if (kind == "cpu") targets.back().cpu = CpuTarget::select(device.arch);
+    if (kind != "cpu") {
+      targets.push_back({kind});
+      continue;
+    }
+    for (const CpuTarget& cpu : CpuTarget::variants(device.arch)) targets.push_back({kind, cpu});
   }
   return targets;
+}
+
+// As in "x86-64-v2, and is faster with x86-64-v3 or x86-64-v4".
+std::string describe_variants(std::span<const CpuTarget> variants) {
+  std::map<std::string, std::string> least;  // By architecture.
+  std::vector<std::string> better;
+  for (size_t i = variants.size(); i-- > 0;) {
+    if (!least.emplace(variants[i].architecture, variants[i].name).second)
+      better.push_back(variants[i].name);
+  }
+  std::vector<std::string> names;
+  for (const auto& [architecture, name] : least) names.push_back(name);
+  std::string text = fmt::to_string(fmt::join(names, " or "));
+  if (!better.empty()) text += fmt::format(", and is faster with {}", fmt::join(better, " or "));
+  return text;
+}
+
+}  // namespace
+
+Target layout_target_of(const DeviceSpec& device) {
+  const std::vector<Target> targets = targets_of(device);
+  const auto cpu = std::ranges::find(targets, "cpu", &Target::kind);
+  return cpu != targets.end() ? *cpu : targets.front();
 }
 
 Kernels generate_kernels(const ir::Program& program, std::span<const Schedule> schedules,
@@ -65,6 +91,10 @@ Kernels generate_kernels(const ir::Program& program, std::span<const Schedule> s
     std::string folder = dump_folder;
     if (!folder.empty() && builders.size() > 1) {
       folder += "/" + targets[index].name();
+      // Two devices may have the same variant, beside different wider ones.
+      const auto namesakes =
+          std::ranges::count(std::span(targets).first(index), targets[index].name(), &Target::name);
+      if (namesakes > 0) folder += fmt::format(".{}", namesakes);
       create_folder(folder);
     }
     kernels.executables.push_back(builders[index].finish(folder, progress));
@@ -89,6 +119,18 @@ std::vector<std::vector<ir::Expr>> scratch_of(const Kernels& kernels, size_t fun
     }
   }
   return sizes;
+}
+
+std::string describe_cpu_needs(const Kernels& kernels, std::span<const DeviceSpec> devices) {
+  std::string text;
+  for (size_t index = 0; index < devices.size(); ++index) {
+    const DeviceSpec& device = devices[index];
+    if (kernels.executables_of[index].empty() || !layout_target_of(device).cpu) continue;
+    text += fmt::format("CPU code for {} needs {}{}\n", printable(device.name),
+                        describe_variants(CpuTarget::variants(device.arch)),
+                        device.arch.empty() ? " (arch=host; see --help for others)" : "");
+  }
+  return text;
 }
 
 void create_folder(const std::string& path) {

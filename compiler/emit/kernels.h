@@ -13,8 +13,9 @@
 
 namespace plait::compiler {
 
-// One for each of the device's kinds, in its order of preference.
-std::vector<Target> targets_of(const DeviceSpec& device);
+// The one that the device's weights are laid out for. All of its kinds and variants share one copy
+// of each, and GPU kernels read any layout.
+Target layout_target_of(const DeviceSpec& device);
 
 struct Kernels {
   // How to run one dispatch, by the index of each executable that its device has.
@@ -22,7 +23,8 @@ struct Kernels {
 
   // One for each distinct target that has work.
   std::vector<Executable> executables;
-  // For each logical device, an executable for each of its kinds; or none if it has no work.
+  // For each logical device, an executable for each of its kinds and CPU variants, in its order of
+  // preference; or none if it has no work.
   std::vector<std::vector<int>> executables_of;
   // For each function, and each dispatch of its schedule.
   std::vector<std::vector<Launches>> launches;
@@ -39,6 +41,9 @@ Kernels generate_kernels(const ir::Program& program, std::span<const Schedule> s
 std::vector<std::vector<ir::Expr>> scratch_of(const Kernels& kernels, size_t function,
                                               const Schedule& schedule,
                                               std::span<const DeviceSpec> devices);
+
+// A line for each device that has CPU code: the processors that run it.
+std::string describe_cpu_needs(const Kernels& kernels, std::span<const DeviceSpec> devices);
 
 // Creates it and its parents, unless they exist. Throws if it cannot.
 void create_folder(const std::string& path);

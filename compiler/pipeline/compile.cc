@@ -41,13 +41,6 @@
 namespace plait::compiler {
 namespace {
 
-// All of a device's kinds share one copy of each weight, and GPU kernels read any layout.
-Target layout_target_of(const DeviceSpec& device) {
-  const std::vector<Target> targets = targets_of(device);
-  const auto cpu = std::ranges::find(targets, "cpu", &Target::kind);
-  return cpu != targets.end() ? *cpu : targets.front();
-}
-
 // A program on its way to a module.
 struct Compilation {
   explicit Compilation(const Options& options)
@@ -441,6 +434,7 @@ vm::ModuleImage finish(Compilation& c, const std::function<void(size_t)>& before
     run_stage(c, "generate-code", generate_code);
   });
   if (before_emit) before_emit(exported);
+  if (c.options.on_cpu_needs) c.options.on_cpu_needs(describe_cpu_needs(kernels, c.devices));
   vm::ModuleImage image;
   run_stage(c, "emit", [&] {
     c.program.metadata.emplace_back("plait.version", PLAIT_VERSION);

@@ -67,6 +67,8 @@ struct Options {
   std::function<void(std::string_view activity)> on_progress;
   // Told of each pair that became state.
   std::function<void(std::string_view note)> on_state;
+  // Told which processors the module needs, in a line for each device that has CPU code.
+  std::function<void(std::string_view lines)> on_cpu_needs;
   // Told how long each pass took.
   std::function<void(std::string_view pass, std::chrono::duration<double> time)> on_pass_done;
 };

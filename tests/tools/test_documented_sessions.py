@@ -19,5 +19,6 @@ def test_commands_print_what_the_page_says(run_tool, tmp_path, page):
     assert steps
     for command, expected in steps:
         result = run_tool(*shlex.split(command), status=None, cwd=tmp_path)
-        assert result.stdout + result.stderr == expected, command
+        said = re.sub(r"CPU code for .*\n", "", result.stderr)  # That depends on the machine.
+        assert result.stdout + said == expected, command
         assert (result.returncode == 0) != expected.startswith("plait-")

@@ -94,9 +94,8 @@ class ContractionLowering {
         .resumes = tap + depth};
     const Expr steps = builder_.hold(arguments.taps * arguments.depth_count);
     const bool is_dense = routine_.panel_stride.as_integer() == tile().columns();
-    arguments.prefetch_step =
-        is_dense ? builder_.hold(ceil_div(step_bytes, max(ceil_div(rows_.count, tile().rows), 1)))
-                 : 0;
+    const Expr calls = max(ceil_div(rows_.count, tile().rows), 1) * tile().parts;
+    arguments.prefetch_step = is_dense ? builder_.hold(ceil_div(step_bytes, calls)) : 0;
     arguments.prefetch = builder_.local();
     builder_.assign(arguments.prefetch,
                     is_dense ? arguments.panel + steps * step_bytes : arguments.panel);
@@ -111,11 +110,23 @@ class ContractionLowering {
                           builder_.hold(min(rows_.count - offset, tile().rows))};
       const Expr first_total = in_one_pass_ ? 0 : offset * tile().columns();
       arguments.table = ir::address(table_, tap * schedule_.block_rows + offset);
-      arguments.result = ir::address(totals_, first_total);
-      call_routine(rows.count, arguments);
-      builder_.assign(arguments.prefetch, arguments.prefetch + steps * arguments.prefetch_step);
+      each_part(first_column, [&](const Expr& column) {
+        TileRoutine::Arguments part = arguments;
+        part.panel = arguments.panel + column * size_of(routine_.type);
+        part.result = ir::address(totals_, first_total + column);
+        call_routine(rows.count, part);
+        builder_.assign(arguments.prefetch, arguments.prefetch + steps * arguments.prefetch_step);
+      });
       builder_.branch(is_last, [&] { store_tile(rows, first_column, first_total); });
     });
+  }
+
+  // Gives `body` the first column, within the panel, of each part that is not all padding.
+  void each_part(const Expr& first_column, const std::function<void(const Expr&)>& body) {
+    if (tile().parts == 1) return body(0);
+    const Expr count = min(extent_of(contraction_.column) - first_column, tile().columns());
+    const Expr column = builder_.local();
+    builder_.loop(column, {0, builder_.hold(count)}, tile().part_columns(), [&] { body(column); });
   }
 
   void call_routine(const Expr& rows, const TileRoutine::Arguments& arguments) {

@@ -24,7 +24,8 @@ std::string stride_name(const Expr& stride) {
 }  // namespace
 
 std::string TileRoutine::name() const {
-  return fmt::format("tile_{}_{}x{}_by_{}_{}", name_of(type), tile.rows, tile.columns(),
+  return fmt::format("tile_{}_{}x{}{}_by_{}_{}", name_of(type), tile.rows, tile.part_columns(),
+                     tile.parts > 1 ? fmt::format("_of_{}", tile.columns()) : "",
                      stride_name(row_stride), stride_name(panel_stride));
 }
 
@@ -61,8 +62,10 @@ Kernel TileRoutine::build() const {
   const Expr lane = ir::variable(0, tile.lanes);
   const Expr depth = builder.local();
   const auto each_total = [&](const std::function<void(const Expr&, const Expr&)>& action) {
-    for (size_t i = 0; i < totals.size(); ++i)
-      action(totals[i], builder.element(result, lane + i * tile.lanes));
+    for (int i = 0; i < std::ssize(totals); ++i) {
+      const int position = i / tile.vectors * tile.columns() + i % tile.vectors * tile.lanes;
+      action(totals[i], builder.element(result, lane + position));
+    }
   };
   const auto step = [&] {
     for (int vector = 0; vector < tile.vectors; ++vector) {

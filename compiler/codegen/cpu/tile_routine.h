@@ -27,7 +27,8 @@ struct TileRoutine {
     ir::Expr depth_count;
     // The address of the panel's first step. Taps follow one another there.
     ir::Expr panel;
-    // The address of the tile's dense result, and whether to add to what is there (an i64).
+    // The address of the result, whose rows are as long as a panel is wide, and whether to add to
+    // what is there (an i64).
     ir::Expr result;
     ir::Expr resumes;
     // Each step of depth prefetches an address, and moves it on by this many bytes.

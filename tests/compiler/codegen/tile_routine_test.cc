@@ -42,9 +42,23 @@ TEST(TileRoutine, TheInnerLoopSpillsNothing) {
   }
 }
 
-TEST(CpuTarget, SeveralNamesGiveTheOneThatRunsOnAll) {
-  EXPECT_EQ(target_named({"x86-64-v4", "x86-64-v2", "x86-64-v3"}).name, "x86-64-v2");
-  EXPECT_REJECTS(target_named({"x86-64-v3", "aarch64"}), "both x86-64-v3 and aarch64");
+TEST(CpuTarget, VariantsComeBestFirstAndShareTheirPanels) {
+  using Names = std::vector<std::string>;
+  Names names;
+  for (const CpuTarget& variant : CpuTarget::variants(Names{"x86-64-v3", "portable"}))
+    names.push_back(variant.name);
+  EXPECT_EQ(names, Names({"x86-64-v4", "x86-64-v3", "x86-64-v2"}));
+
+  for (const char* other : {"portable", "x86-64-v2", "x86-64-v3"}) {
+    const std::vector<CpuTarget> variants = CpuTarget::variants(Names{"aarch64", other});
+    for (int columns = 4; columns <= 130; ++columns) {
+      const Contraction contraction = {.row_load = ir::load(ElementType::kF32, 0, {}),
+                                       .column = ir::variable(0, columns)};
+      const int alone = register_tile_for(contraction, target_named({variants[0].name})).columns();
+      for (const CpuTarget& variant : variants)
+        EXPECT_EQ(register_tile_for(contraction, variant).columns(), alone) << variant.name;
+    }
+  }
   EXPECT_REJECTS(target_named({"x86_64-v3"}), "did you mean \"x86-64-v3\"");
 }
 
