@@ -2,6 +2,7 @@
 
 Contenders take turns, each in a fresh process, so none meets another's spinning workers. A time is
 the median of the rounds' means. Peak memory is VmHWM, which for a peer includes Python and NumPy.
+Start-up is loading plus the first call, less a warm call.
 """
 
 import statistics
@@ -21,9 +22,10 @@ EXAMPLES = """Other flags go to plait-compile. Exit status 1 means that Plait ra
   scripts/bench --models=minilm,resnet-50 --peers=onnxruntime
   scripts/bench --models=minilm --peers= --device=cpu --device=cpu --placement=pipeline
 """
-ROW = "{:<12} {:<12} {:>9} {:>7} {:>11} {:>11} {:>10}  {}"
+ROW = "{:<12} {:<12} {:>9} {:>7} {:>11} {:>13} {:>11} {:>10}  {}"
 HEADER = ROW.format(
-    "model", "runtime", "ms", "spread", "plait/this", "compile, s", "peak, MiB", "result"
+    *("model", "runtime", "ms", "spread", "plait/this"),
+    *("start-up, ms", "compile, s", "peak, MiB", "result"),
 )
 
 
@@ -81,7 +83,7 @@ def race(
 
 def format_row(model: str, runtime: str, score: Score, plait: Score) -> str:
     if score.failure:
-        return ROW.format(model, runtime, *"-----", score.failure)
+        return ROW.format(model, runtime, *"------", score.failure)
     times = [entry.milliseconds for entry in score.rounds]
     return ROW.format(
         model,
@@ -89,6 +91,7 @@ def format_row(model: str, runtime: str, score: Score, plait: Score) -> str:
         f"{score.milliseconds():.2f}",
         f"{(max(times) - min(times)) / score.milliseconds():.0%}",
         "-" if plait.failure else f"{plait.milliseconds() / score.milliseconds():.2f}",
+        f"{statistics.median(entry.start_up_milliseconds() for entry in score.rounds):.1f}",
         f"{score.compile_seconds:.1f}",
         f"{max(entry.peak_bytes for entry in score.rounds) / 2**20:.0f}",
         f"{'DIFFERS' if score.is_wrong() else 'matches'} ({score.error:.1e})",

@@ -44,7 +44,8 @@ class Plait:
             f"--benchmark_min_warmup_time={WARM_UP_SECONDS}",
             f"--benchmark_min_time={seconds}",
         )
-        return Round(report["real_time"], int(report["peak_memory"]))
+        cold = sum(float(report["context"][part]) for part in ("load_ms", "first_call_ms"))
+        return Round(report["real_time"], int(report["peak_memory"]), cold)
 
 
 class InstalledPeer:

@@ -7,6 +7,7 @@ number, it saves the results of one call, keeps calling for that long, and print
 Each peer has the settings under which it was fastest in f32.
 """
 
+import importlib
 import json
 import os
 import sys
@@ -48,10 +49,17 @@ IREE_MODEL_FLAGS = {
 class Round:
     milliseconds: float  # The mean of its calls.
     peak_bytes: int
+    cold_milliseconds: float  # Loading, and the first call.
+
+    def start_up_milliseconds(self) -> float:
+        return self.cold_milliseconds - self.milliseconds
 
 
 class Peer:
+    library: str  # Importing it is no part of any time.
+
     def __init__(self, model_name: str, folder: Path) -> None:
+        importlib.import_module(self.library)
         self.model_name = model_name
         self.folder = folder
         self.model = folder / "model.onnx"
@@ -66,6 +74,8 @@ class Peer:
 
 
 class OnnxRuntime(Peer):
+    library = "onnxruntime"
+
     def load(self) -> Call:
         import onnxruntime
 
@@ -78,6 +88,8 @@ class OnnxRuntime(Peer):
 
 
 class OpenVino(Peer):
+    library = "openvino"
+
     def load(self) -> Call:
         import openvino
 
@@ -96,6 +108,8 @@ class OpenVino(Peer):
 
 
 class Iree(Peer):
+    library = "iree.runtime"
+
     def compile(self) -> None:
         import onnx
 
@@ -170,10 +184,14 @@ def main(name: str, model_name: str, folder: str, task: str) -> None:
     if task == "compile":
         print(mean_milliseconds(peer.compile, 0) / 1e3)
         return
+    start = time.perf_counter()
     call = peer.load()
-    save_arrays(peer.folder / f"{name}.npy", [np.asarray(result) for result in call()])
+    results = call()
+    cold = (time.perf_counter() - start) * 1e3
+    save_arrays(peer.folder / f"{name}.npy", [np.asarray(result) for result in results])
+    del results
     mean_milliseconds(call, WARM_UP_SECONDS)
-    print(json.dumps(asdict(Round(mean_milliseconds(call, float(task)), peak_bytes()))))
+    print(json.dumps(asdict(Round(mean_milliseconds(call, float(task)), peak_bytes(), cold))))
 
 
 if __name__ == "__main__":

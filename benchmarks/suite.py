@@ -70,10 +70,12 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def report_of(*command: tools.Word) -> dict[str, Any]:
-    """Runs a program that times one thing on Google Benchmark. Adds "seconds", for each call."""
+    """Runs a program that times one thing on Google Benchmark. Adds "seconds" and "context"."""
     printed = tools.run_command([*command, "--benchmark_format=json"])
-    (report,) = json.loads(printed[printed.index("{") :])["benchmarks"]
-    return {**report, "seconds": report["real_time"] * SECONDS_IN[report["time_unit"]]}
+    whole = json.loads(printed[printed.index("{") :])
+    (report,) = whole["benchmarks"]
+    seconds = report["real_time"] * SECONDS_IN[report["time_unit"]]
+    return {**report, "seconds": seconds, "context": whole["context"]}
 
 
 def time_module(module: Path, *flags: str) -> dict[str, Any]:

@@ -115,12 +115,16 @@ class Loan final : public Object {
 };
 
 Ref<Program> load_program(const plait_module_options& options) {
+  const auto program_of = [&](Ref<vm::Module> module) {
+    if (options.verify_weights != 0) module->verify_weights();
+    return make_ref<Program>(std::move(module));
+  };
   if (options.data == nullptr) {
     if (options.path == nullptr) reject("options: has neither a path nor data");
-    return make_ref<Program>(vm::Module::load(options.path));
+    return program_of(vm::Module::load(options.path));
   }
   const Ref<Loan> loan = make_ref<Loan>();
-  Ref<Program> program = make_ref<Program>(
+  Ref<Program> program = program_of(
       vm::Module::borrow({static_cast<const std::byte*>(options.data), options.size},
                          options.path != nullptr ? options.path : "module in memory", [loan] {}));
   loan->confirm(options.release, options.user_data);
@@ -267,7 +271,8 @@ void plait_machine_release(const plait_machine_info* machine) {
 plait_error* plait_module_load(const plait_module_options* options, plait_module** module) {
   return guarded([&] {
     plait_module*& result = required(module, "module");
-    result = load_program(understood(options, "options")).leak();
+    constexpr size_t kFirstSize = offsetof(plait_module_options, verify_weights);
+    result = load_program(completed(options, "options", kFirstSize)).leak();
   });
 }
 

@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 
 namespace plait::vm {
 
@@ -23,6 +24,8 @@ static_assert(std::endian::native == std::endian::little);
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'P', 'L', 'A', 'I', 'T', '\r', '\n'};
 inline constexpr uint32_t kFormatVersion = 1;
 inline constexpr uint64_t kSegmentAlignment = 4096;
+// Segments whose names start with this hold weights, and are checked only on request.
+inline constexpr std::string_view kWeightsSegment = "constants";
 
 // The magic and the version stay where they are in every version.
 struct FileHeader {

@@ -113,18 +113,24 @@ void Module::read_segments(std::span<const std::byte> bytes, uint64_t offset) {
   for (const auto& segment : contents_.segments) {
     const uint64_t start = segment_offset_after(offset);
     if (start > limit || segment->size > limit - start) damaged("its segments do not fit in it");
-    uint64_t expected = 0;
-    std::memcpy(&expected, &bytes[limit + segments_.size() * sizeof expected], sizeof expected);
-    if (checksum_of(bytes.subspan(offset, start + segment->size - offset)) != expected) {
-      damaged(fmt::format("segment {} fails its checksum", quote(segment->name)));
-    }
+    Sealed sealed = {segment->name, bytes.subspan(offset, start + segment->size - offset)};
+    std::memcpy(&sealed.checksum, &bytes[limit + segments_.size() * sizeof(uint64_t)],
+                sizeof(uint64_t));
+    sealed.name.starts_with(kWeightsSegment) ? weights_.push_back(sealed) : check(sealed);
     segments_.push_back(bytes.subspan(start, segment->size));
     offset = start + segment->size;
   }
   if (offset != limit) damaged("its segments do not fill it");
 }
 
-uint64_t Module::checksum_of(std::span<const std::byte> range) const {
+void Module::verify_weights() const try {
+  for (const Sealed& segment : weights_) check(segment);
+} catch (const Error& error) {
+  throw error.at(name_);
+}
+
+void Module::check(const Sealed& segment) const {
+  const std::span<const std::byte> range = segment.bytes;
   constexpr size_t kStepBytes = size_t{4} << 20;
   Checksum checksum;
   for (size_t done = 0; done < range.size(); done += kStepBytes) {
@@ -132,7 +138,9 @@ uint64_t Module::checksum_of(std::span<const std::byte> range) const {
     checksum.add(step);
     evict(step);
   }
-  return checksum.value();
+  if (checksum.value() != segment.checksum) {
+    damaged(fmt::format("segment {} fails its checksum", quote(segment.name)));
+  }
 }
 
 void Module::evict(std::span<const std::byte> range) const {

@@ -16,9 +16,10 @@
 
 namespace plait::vm {
 
-// Loading checks the version, the size, every checksum and the bytecode, and leaves no segment of a
-// file resident. Errors start with the module's name: kInvalidArgument for another kind of file,
-// kUnsupported for a newer format, and kDataLoss for one that is truncated or damaged.
+// Loading checks the version, the size, the bytecode and every checksum but those of the weights,
+// and leaves no segment of a file resident. Errors start with the module's name: kInvalidArgument
+// for another kind of file, kUnsupported for a newer format, and kDataLoss for one that is
+// truncated or damaged.
 class Module final : public Object {
  public:
   static Ref<Module> load(const std::string& path);
@@ -28,6 +29,9 @@ class Module final : public Object {
                             std::function<void()> release = {});
   static Ref<Module> adopt(std::vector<std::byte> bytes, std::string name);
   ~Module() override;
+
+  // Reads all the weights, and throws if they are damaged.
+  void verify_weights() const;
 
   // Its path, if it came from a file.
   const std::string& name() const { return name_; }
@@ -46,9 +50,16 @@ class Module final : public Object {
  private:
   explicit Module(std::string name) : name_(std::move(name)) {}
 
+  // A segment with the zeros before it, and the checksum that it should have.
+  struct Sealed {
+    std::string_view name;
+    std::span<const std::byte> bytes;
+    uint64_t checksum = 0;
+  };
+
   void read(std::span<const std::byte> bytes);
   void read_segments(std::span<const std::byte> bytes, uint64_t offset);
-  uint64_t checksum_of(std::span<const std::byte> range) const;
+  void check(const Sealed& segment) const;
 
   std::string name_;
   std::optional<MappedFile> file_;
@@ -56,6 +67,7 @@ class Module final : public Object {
   std::function<void()> release_;
   schema::ModuleT contents_;
   std::vector<std::span<const std::byte>> segments_;
+  std::vector<Sealed> weights_;
 };
 
 }  // namespace plait::vm

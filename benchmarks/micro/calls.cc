@@ -66,11 +66,11 @@ void vm_instructions(benchmark::State& state) {
 }
 BENCHMARK(vm_instructions);
 
-// From the page cache. Every byte is under a checksum, so the weights count.
+// From the page cache. All but weights is checked at each load, so its size counts.
 void module_load(benchmark::State& state) {
   const ScratchFolder folder;
   const std::string path = folder.path("module.plait");
-  vm::write_module(tensor_module(fmt::format("segment #weights {}", state.range())), path);
+  vm::write_module(tensor_module(fmt::format("segment #checked {}", state.range())), path);
   while (state.KeepRunning()) load(path);
 }
 BENCHMARK(module_load)->ArgName("bytes")->Arg(4 << 10)->Arg(16 << 20);

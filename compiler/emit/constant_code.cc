@@ -8,6 +8,7 @@
 #include "compiler/ir/identity.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/ir/text.h"
+#include "vm/file_layout.h"
 
 namespace plait::compiler {
 namespace {
@@ -31,7 +32,7 @@ vm::Segment store_pool(vm::ModuleBuilder& builder, std::shared_ptr<const ir::Fun
     }
     pad_to(pool.bytes);
   };
-  return builder.segment("constants", pool.bytes, source);
+  return builder.segment(vm::kWeightsSegment, pool.bytes, source);
 }
 
 }  // namespace

@@ -135,6 +135,7 @@ int benchmark_module(CommandLine& command_line) {
 
   if (report.exit_status == kExitSuccess) {
     add_report_context(invocation, flags.modules.back());
+    benchmark::AddCustomContext("load_ms", fmt::format("{:.3f}", invocation.load_time().count()));
     benchmark::AddCustomContext("first_call_ms", fmt::format("{:.3f}", first.count()));
     benchmark_flags.apply(report_file ? report_file->draft_path() : "");
     invocation.record_later_calls();

@@ -32,8 +32,10 @@ std::string describe_model(const std::string& path) {
 }
 
 // Every section, if none is `chosen`.
-std::string describe_module(const std::string& path, const std::vector<std::string>& chosen) {
+std::string describe_module(const std::string& path, const std::vector<std::string>& chosen,
+                            bool verify_weights) {
   const Ref<vm::Module> module = vm::Module::load(path);
+  if (verify_weights) module->verify_weights();
   std::vector<std::string> parts;
   try {
     for (const auto& [name, describe] : report_sections()) {
@@ -70,11 +72,14 @@ int dump_module(CommandLine& command_line) {
   command_line.positional("FILE", path, "A .plait module or an .onnx model.");
   command_line.option("--show=SECTION,...", choose,
                       fmt::format("Of a module, only these: {}. Default: all.", listing));
+  bool verify_weights = false;
+  command_line.flag("--verify_weights", verify_weights, "Check a module's weights for damage too.");
   if (!command_line.parse()) return kExitSuccess;
 
   const bool onnx = is_onnx(path);
   if (onnx && !chosen.empty()) reject("{}: --show is for compiled modules, not ONNX models", path);
-  print(onnx ? describe_model(path) : describe_module(path, chosen));
+  if (onnx && verify_weights) reject("{}: an ONNX model has no checksums to verify", path);
+  print(onnx ? describe_model(path) : describe_module(path, chosen, verify_weights));
   return kExitSuccess;
 }
 

@@ -86,14 +86,18 @@ void exit_at_once() {
 }  // namespace
 
 Invocation::Invocation(const InvocationFlags& flags) : flags_(flags) {
+  const auto start = std::chrono::steady_clock::now();
   for (const std::string& path : flags.modules) {
-    const plait_module_options options = {.struct_size = sizeof options, .path = path.c_str()};
+    const plait_module_options options = {.struct_size = sizeof options,
+                                          .path = path.c_str(),
+                                          .verify_weights = flags.verify_weights ? 1 : 0};
     modules_.push_back(create<plait_module>(plait_module_load, &options));
   }
   for (const CallFlags& call : flags.calls) find_function(call.function);
   if (!flags.trace.empty()) trace_file_.emplace(flags.trace);
   if (!flags.profile_out.empty()) profile_file_.emplace(flags.profile_out);
   bind_devices();
+  load_time_ = std::chrono::steady_clock::now() - start;
   read_values();
 }
 

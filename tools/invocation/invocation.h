@@ -1,6 +1,8 @@
 // One function of a module, with its devices bound and its inputs read, ready to be called.
 #pragma once
 
+#include <chrono>
+
 #include "base/atomic_file.h"
 #include "tools/invocation/handles.h"
 #include "tools/invocation/interruption.h"
@@ -63,6 +65,9 @@ class Invocation {
   // Makes all output files appear. It comes last, so that no error leaves one behind.
   void commit_outputs();
 
+  // How long it took to load the modules and make their context.
+  std::chrono::duration<double, std::milli> load_time() const { return load_time_; }
+
  private:
   const CallFlags& call_flags() const { return flags_.calls[call_]; }
   const plait_function_info* find_function(const std::string& name) const;
@@ -77,6 +82,7 @@ class Invocation {
 
   const InvocationFlags& flags_;
   Interruption interruption_;
+  std::chrono::duration<double, std::milli> load_time_{};
   bool cut_short_ = false;  // A call timed out or was cancelled.
   std::vector<Handle<plait_module>> modules_;
   size_t call_ = 0;

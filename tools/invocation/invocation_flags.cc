@@ -90,6 +90,8 @@ void InvocationFlags::declare(CommandLine& command_line, const std::string& summ
   command_line.option(
       "--timeout=TIME", [this](const std::string& text) { timeout_ns = read_timeout(text); },
       "Fail if a call takes longer than this, such as 2s. Loading does not count.");
+  command_line.flag("--verify_weights", verify_weights,
+                    "Check the module's weights for damage, as all the rest of it always is.");
   command_line.flag("--print_dispatches", print_dispatches,
                     "Show which device ran each dispatch, and each device's total.");
   command_line.option("--trace=FILE", trace, "Write a trace, to open in Perfetto.");

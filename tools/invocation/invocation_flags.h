@@ -25,6 +25,7 @@ struct InvocationFlags {
   Tolerances tolerances;
   int64_t output_max_element_count = 1024;
   int64_t timeout_ns = 0;  // For each call. 0 is none.
+  bool verify_weights = false;
   bool print_dispatches = false;
   bool profile = false;
   std::string profile_out;

@@ -195,11 +195,14 @@ typedef struct plait_module_options {
   size_t size;
   plait_release_callback release;
   void* user_data;
+  // Unless 0, the weights are checked for damage too, which reads them all.
+  int64_t verify_weights;
 } plait_module_options;
 
-// Loads a module, checking its checksums and its bytecode. A module holds native code: trust it as
-// you would a shared library. Fails with PLAIT_NOT_FOUND, PLAIT_INVALID_ARGUMENT (not a module),
-// PLAIT_DATA_LOSS (truncated or damaged) or PLAIT_UNSUPPORTED (a newer format).
+// Loads a module, checking its bytecode and the checksums of all but its weights. A module holds
+// native code: trust it as you would a shared library. Fails with PLAIT_NOT_FOUND,
+// PLAIT_INVALID_ARGUMENT (not a module), PLAIT_DATA_LOSS (truncated or damaged) or
+// PLAIT_UNSUPPORTED (a newer format).
 PLAIT_MAY_FAIL plait_error* plait_module_load(const plait_module_options* options,
                                               plait_module** module);
 PLAIT_API void plait_module_release(plait_module* module);
