@@ -118,14 +118,16 @@ def test_dump_and_times(run_tool, layers, stages, tmp_path):
     arguments = (layers, "-o", tmp_path / "out.plait", f"--dump={folder}", "--time-passes")
     times = run_tool("plait-compile", *arguments).stderr
     timed = [*stages, "generate-code", "emit", "write", "total"]
-    assert [line.split()[-1] for line in times.splitlines()] == timed
+    assert [line.split()[-1] for line in times.splitlines()[1:]] == timed
     names = sorted(path.name for path in folder.glob("*.pir"))
     assert names == [f"{number:02}-{name}.pir" for number, name in enumerate(stages)]
     assert list(folder.glob("*.s"))
 
 
 def test_progress_shows_only_on_a_terminal(run_tool, layers, tmp_path):
-    assert run_tool("plait-compile", layers, "-o", tmp_path / "out.plait").stderr == ""
+    said = run_tool("plait-compile", layers, "-o", tmp_path / "out.plait").stderr
+    assert said.startswith("CPU code for device0 needs ")
+    assert said.count("\n") == 1
 
     # Opening a named pipe blocks until it has a reader, which makes compiling take long.
     pipe = tmp_path / "pipe"

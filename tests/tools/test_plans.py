@@ -203,6 +203,6 @@ def test_a_pin_with_nothing_left_to_place_is_refused(run_tool, placement, tmp_pa
         flags = "-o", tmp_path / "out.plait", *DEVICES, flag
         return run_tool("plait-compile", source, *flags, status=status).stderr
 
-    assert not said("fused", "y", status=0)
+    assert "pins" not in said("fused", "y", status=0)
     for node in ("folded", "unused"):
         assert f'pins["{node}"]: what it matches was simplified away' in said(node, status=2)

@@ -48,7 +48,7 @@ def test_a_pair_is_kept_at_the_batch_of_the_first_call(
 ):
     module = tmp_path / "out.plait"
     said = run_tool("plait-compile", flag, running_sum(before, after), "-o", module).stderr
-    assert said == f"State {before}:{after} is kept, and starts as zeros of [b, 2]\n"
+    assert said.startswith(f"State {before}:{after} is kept, and starts as zeros of [b, 2]\nCPU")
     assert results_of(run_tool, module, "2x2xf32=1,2,3,4", "2x2xf32=10") == [
         "2x2xf32=[-1 -2][-3 -4]",
         "2x2xf32=[-11 -12][-13 -14]",
