@@ -46,16 +46,36 @@ std::string sizes_text(const ir::Function& function) {
   return block("{}", sizes, 3);
 }
 
-std::string prediction_text(const Prediction& prediction, std::span<const DeviceSpec> devices) {
+// Of the dispatches that really run, which later passes have added to those that the plan lists.
+std::string work_text(const ir::Function& function, const Schedule& schedule) {
+  Sizes sizes = Sizes::typical();
+  double bytes = 0;
+  double products = 0;
+  double other = 0;
+  for (const ir::Dispatch& dispatch : schedule.dispatches) {
+    const Demand demand(function, dispatch, sizes);
+    bytes += demand.bytes + demand.streamed;
+    products += demand.products;
+    other += demand.other;
+  }
+  return fmt::format(R"({{"dispatches": {}, "bytes_moved": {:.0f}, "product_flops": {:.0f}, )"
+                     R"("other_work": {:.0f}}})",
+                     schedule.dispatches.size(), bytes, products, other);
+}
+
+std::string prediction_text(const ir::Function& function, const Schedule& schedule,
+                            const Profile& profile, std::span<const DeviceSpec> devices) {
+  const Prediction prediction = predict(function, schedule, profile);
   Entries busy;
   for (size_t device = 0; device < devices.size(); ++device) {
     busy.push_back(member(devices[device].name, microseconds(prediction.busy_seconds[device])));
   }
-  return block("{}",
-               {member("latency_us", microseconds(prediction.latency)),
-                member("pipelined_us", microseconds(prediction.seconds_per_request)),
-                member("busy_us", inline_object(busy))},
-               3);
+  return block(
+      "{}",
+      {member("latency_us", microseconds(prediction.latency)),
+       member("pipelined_us", microseconds(prediction.seconds_per_request)),
+       member("busy_us", inline_object(busy)), member("work", work_text(function, schedule))},
+      3);
 }
 
 // As budgets count it: the constants of every function, and one call of this one.
@@ -128,14 +148,13 @@ std::string plan_text(const Plan& plan, const ir::Program& program,
   Entries functions;
   for (size_t index = 0; index < schedules.size(); ++index) {
     const ir::Function& function = program.functions[index];
-    const Prediction prediction = predict(function, schedules[index], profile);
-    functions.push_back(
-        block("{}",
-              {member("name", json_string(function.name)), member("sizes", sizes_text(function)),
-               member("predicted", prediction_text(prediction, plan.devices)),
-               member("peak_bytes", memory_text(program, index, schedules, memory, plan.devices)),
-               member("dispatches", dispatches_text(plan.functions.value()[index]))},
-              2));
+    functions.push_back(block(
+        "{}",
+        {member("name", json_string(function.name)), member("sizes", sizes_text(function)),
+         member("predicted", prediction_text(function, schedules[index], profile, plan.devices)),
+         member("peak_bytes", memory_text(program, index, schedules, memory, plan.devices)),
+         member("dispatches", dispatches_text(plan.functions.value()[index]))},
+        2));
   }
   return block(
              "{}",
