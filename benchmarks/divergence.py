@@ -50,7 +50,7 @@ def describe_value(value: Array) -> str:
     if value.size == 0:
         return type_of(value)
     numbers = value[~np.isnan(value)] if has_nan(value) else value
-    text = f"{type_of(value)}"
+    text = type_of(value)
     if numbers.size > 0:
         text += f", from {float(numbers.min()):.6g} to {float(numbers.max()):.6g}"
     return text + (f", {value.size - numbers.size} NaN" if has_nan(value) else "")
@@ -109,11 +109,10 @@ class Search:
         return [name for name in self.graph.producer if name in values]
 
     def describe_inputs(self, n: int, values: Values) -> list[str]:
-        return [
-            f'  input "{name}": {describe_value(values[name])}'
-            for name in self.graph.uses[n]
-            if name in values
-        ]
+        """The nearest values before it that were kept."""
+        group = self.graph.ancestors(self.graph.nodes[n].output, lambda name: name not in values)
+        names = dict.fromkeys(name for other in group for name in self.graph.uses[other])
+        return [f'  input "{x}": {describe_value(values[x])}' for x in names if x in values]
 
     def blame(self, values: Values, truth: Values) -> list[str] | None:
         """About the first node at fault, if there is one."""

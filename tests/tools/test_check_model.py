@@ -74,6 +74,7 @@ def test_a_fault_that_keeping_hides_is_narrowed_down(report):
     assert "Keeping every value hides the difference" in text
     assert "It shows with all but 1 kept" in text
     assert 'go wrong is node "hide"' in text
+    assert 'input "b": float32[5, 8]' in text
     assert 'computed together with node "squash" (Tanh)' in text
 
 
