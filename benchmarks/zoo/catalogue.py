@@ -177,7 +177,7 @@ MODELS = BENCHMARKS | {
     ),
     "recommender": Model(
         "embedding bags",
-        script("zoo.structures:recommender"),
+        dynamo("zoo.structures:recommender"),
         "batch=3,items=9 batch=7,items=30",
         {"offsets": lambda _, shape: np.arange(shape[0]) ** 2 // 2},
     ),
@@ -211,5 +211,14 @@ MODELS = BENCHMARKS | {
     ),
     "forecaster": Model(
         "time series", dynamo("zoo.structures:forecaster"), "steps=40 batch=3,steps=61"
+    ),
+    "convbert": Model("dynamic convolution", dynamo("zoo.text:convbert"), ROWS),
+    "bloom": Model("linear position bias", script("zoo.text:bloom"), ROWS),
+    "rwkv": Model("linear recurrence", script("zoo.text:rwkv"), BATCHES),
+    "speaker": Model(
+        "speaker embedding", script("zoo.speech:speaker"), "samples=8000 batch=2,samples=9876"
+    ),
+    "retinanet": Model(
+        "detection", script("zoo.vision:retinanet"), "height=128,width=128 height=100,width=170"
     ),
 }

@@ -120,3 +120,20 @@ def conformer() -> Program:
     inputs = {"audio": torch.randn(2, 4000), "attention_mask": torch.ones(2, 4000).long()}
     dynamic = {name: {0: "batch", 1: "samples"} for name in inputs}
     return Program(network, lambda *x: network(*x).logits, inputs, ["logits"], dynamic, 17)
+
+
+def speaker() -> Program:
+    """WavLM, pooled into a vector for the voice."""
+    config = transformers.WavLMConfig(
+        hidden_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        intermediate_size=64,
+        conv_dim=(16,) * 7,
+        num_conv_pos_embedding_groups=4,
+        tdnn_dim=(16,) * 5,
+    )
+    network = enliven(transformers.WavLMForXVector(config))
+    inputs = {"audio": torch.randn(2, 8000)}
+    dynamic = {"audio": {0: "batch", 1: "samples"}}
+    return Program(network, lambda x: network(x).embeddings, inputs, ["voice"], dynamic, 17)

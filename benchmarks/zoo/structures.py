@@ -61,7 +61,7 @@ def recommender() -> Program:
     }
     dynamic = {"dense": {0: "batch"}, "input_ids": {0: "items"}, "offsets": {0: "batch"}}
     layers = enliven(torch.nn.ModuleList([*bags, bottom, top]))
-    return Program(layers, call, inputs, ["click"], dynamic, opset=17)
+    return Program(layers, call, inputs, ["click"], dynamic)
 
 
 def forecaster() -> Program:

@@ -178,3 +178,25 @@ def beam_search() -> Program:
 
     dynamic = {"input_ids": {1: "tokens"}}
     return Program(network, call, {"input_ids": tokens(1, 4)}, ["beams", "scores"], dynamic)
+
+
+def convbert() -> Program:
+    """Convolutions whose kernels depend on the tokens."""
+    config = transformers.ConvBertConfig(**SIZES, embedding_size=32, conv_kernel_size=5)
+    return masked(transformers.ConvBertModel(config), 18)
+
+
+def bloom() -> Program:
+    config = transformers.BloomConfig(vocab_size=1000, n_layer=2, n_head=4, use_cache=False)
+    return masked(transformers.BloomForCausalLM(config), 17)
+
+
+def rwkv() -> Program:
+    config = transformers.RwkvConfig(
+        vocab_size=1000, hidden_size=32, num_hidden_layers=2, use_cache=False
+    )
+    network = enliven(transformers.RwkvModel(config))
+    dynamic = {"input_ids": {0: "batch"}}
+    return Program(
+        network, lambda ids: network(ids)[0], {"input_ids": tokens(2, 5)}, ["states"], dynamic, 17
+    )

@@ -263,3 +263,16 @@ def keypoints() -> Program:
         keypoint_head=detection.keypoint_rcnn.KeypointRCNNHeads(16, (16,)),
         keypoint_predictor=detection.keypoint_rcnn.KeypointRCNNPredictor(16, 4),
     )
+
+
+def retinanet() -> Program:
+    """With the usual thousand candidates for each level."""
+    backbone = torch.nn.Sequential(ops.Conv2dNormActivation(3, 16, 9, stride=8))
+    backbone.out_channels = 16
+    anchors = detection.anchor_utils.AnchorGenerator(((16, 32, 64),), ((0.5, 1, 2),))
+    network = detection.RetinaNet(
+        backbone, 3, 128, 256, anchor_generator=anchors, detections_per_img=20
+    )
+    with torch.no_grad():
+        network.head.classification_head.cls_logits.bias.zero_()
+    return detector(network, 128, ["boxes", "scores", "labels"])
