@@ -82,3 +82,22 @@ def test_known_extents_stay_known_beside_those_that_are_read(run_tool, compile_m
     )
     shown = run_tool("plait-dump-module", compile_model(model), "--show=signatures").stdout
     assert "7x?xf32" in shown
+
+
+def test_a_list_may_be_cut_from_another(compile_model, run_module, error_of):
+    model = make_model(
+        "j = Add(i, one); k = Add(j, one); a = Slice(at, i, j); b = Slice(at, j, k);"
+        "y = Slice(x, a, b); s = Slice(at, i, k); y2 = ConstantOfShape(s)",
+        x=(6,),
+        at=integers(0, 6, "n"),
+        i=integers(0, 3, 1),
+        one=[1],
+    )
+    module = compile_model(model)
+    x = np.arange(6, dtype=np.float32)
+    for i in (1, -3):
+        y, y2 = run_module(module, {"x": x, "at": np.array([0, 2, 5, 6]), "i": np.array([i])})
+        assert (y.tolist(), y2.shape) == ([2, 3, 4], (2, 5))
+    inputs = ["--input=6xf32", "--input=2xi64=0 2", "--input=1xi64=1"]
+    said = error_of("plait-run-module", f"--module={module}", *inputs)
+    assert 'node "y" (Slice): input 2 has 0 elements, and must have 1' in said

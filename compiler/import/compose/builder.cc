@@ -238,7 +238,10 @@ Expr Builder::read(const Expr& value, ir::Interval bounds, int64_t typical) {
   }
   const bool is_plain = element.is(ir::ScalarOp::kLoad) && !is_float(element.type()) &&
                         std::ranges::all_of(element.operands(), is_host_dimension);
-  if (is_plain) element = resolver_.origin_of(element);
+  // One read serves i and i + 1, and so their difference stays known.
+  int64_t offset = 0;
+  const bool is_free = bounds.min == kAnyInteger.min && bounds.max == kAnyInteger.max;
+  if (is_plain) element = resolver_.origin_of(element, is_free ? &offset : nullptr);
   const ir::Interval possible = cast(ElementType::kI64, element).interval();
   if (possible.min < possible.max && possible.min < bounds.max && bounds.min < possible.max) {
     bounds = {std::max(bounds.min, possible.min), std::min(bounds.max, possible.max)};
@@ -247,7 +250,7 @@ Expr Builder::read(const Expr& value, ir::Interval bounds, int64_t typical) {
     const ir::Op& op = function_.ops[known->second];
     if (op.kind == ir::OpKind::kRead && op.defines[0].interval().min == bounds.min &&
         op.defines[0].interval().max == bounds.max) {
-      return op.defines[0];
+      return op.defines[0] + offset;
     }
   }
   const Expr load =
@@ -256,7 +259,7 @@ Expr Builder::read(const Expr& value, ir::Interval bounds, int64_t typical) {
   const std::string hint = function_.ops[load.id()].name;
   Expr symbol = new_symbol(hint.empty() ? "value" : hint, bounds, typical);
   reads_[element] = add({.kind = ir::OpKind::kRead, .body = load, .defines = {symbol}}).id();
-  return symbol;
+  return symbol + offset;
 }
 
 std::vector<Tensor> Builder::add_call(ir::Op call, const Values& arguments,

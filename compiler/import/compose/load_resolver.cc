@@ -47,7 +47,8 @@ Expr LoadResolver::definition_of(const Expr& load) const {
   return rewrite(body, ScalarOp::kAccumulator, [&](const Expr&) { return total; });
 }
 
-Expr LoadResolver::origin_of(Expr load) {
+Expr LoadResolver::origin_of(Expr load, int64_t* offset) {
+  constexpr int64_t kSmall = 1 << 20;
   while (true) {
     Expr source = definition_of(load);
     if (!source) return load;
@@ -55,6 +56,12 @@ Expr LoadResolver::origin_of(Expr load) {
       const Expr known = resolve(inner);
       return known ? known : inner;
     });
+    int64_t added = 0;
+    if (offset && source.is(ScalarOp::kAdd) && source.type() == ElementType::kI64) {
+      for (const Expr& term : source.operands()) added += term.as_integer().value_or(0);
+      if (added < -kSmall || added > kSmall) return load;
+      source = source - added;
+    }
     if (source.is(ScalarOp::kCast) && source.type() == ElementType::kI64 &&
         !is_float(source.operand(0).type()) && source.operand(0).type() != ElementType::kU64) {
       source = Expr(source.operand(0));
@@ -63,6 +70,7 @@ Expr LoadResolver::origin_of(Expr load) {
       return load;
     }
     load = source;
+    if (offset) *offset += added;
   }
 }
 

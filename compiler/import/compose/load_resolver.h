@@ -16,8 +16,9 @@ class LoadResolver {
   // is made at run time. A chain of any length takes no stack.
   ir::Expr resolve(const ir::Expr& load);
 
-  // The earliest load that `load` is a mere copy of, and that is as sure to be in bounds.
-  ir::Expr origin_of(ir::Expr load);
+  // The earliest load that `load` is a mere copy of, and that is as sure to be in bounds. Given
+  // an `offset`, it also looks through additions of small constants, and sums them there.
+  ir::Expr origin_of(ir::Expr load, int64_t* offset = nullptr);
 
  private:
   ir::Expr definition_of(const ir::Expr& load) const;

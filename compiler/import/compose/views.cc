@@ -64,7 +64,12 @@ Run run_of(Builder& builder, const Slice& slice, const Expr& extent) {
   const Expr stop = min(end, extent);
   const Expr last = clamp(start, 0, extent - 1);
   const Expr ascends = less(0, step);
-  const Expr distance = select(ascends, min(stop - start, stop), last - max(end, -1));
+  Expr distance = select(ascends, min(stop - start, stop), last - max(end, -1));
+  // x[i : i + k] has at most k elements wherever i lies, which the bounds above do not show.
+  const std::optional<int64_t> width = (tame(slice.end) - tame(slice.start)).as_integer();
+  if (is_true(ascends) && !slice.start.as_integer() && width.value_or(-1) >= 0) {
+    distance = min(distance, *width);
+  }
   return {select(ascends, max(start, 0), last), ceil_div(max(distance, 0), max(step, -step)), step};
 }
 

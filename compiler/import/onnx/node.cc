@@ -86,7 +86,14 @@ std::vector<Expr> Node::elements(size_t position) const {
   constexpr int64_t kMostElements = 4096;
   const Tensor& tensor = input(position);
   if (auto known = builder().known_elements(tensor)) return std::move(*known);
-  const std::optional<int64_t> count = ir::element_count(tensor.shape()).as_integer();
+  const Expr length = ir::element_count(tensor.shape());
+  std::optional<int64_t> count = length.as_integer();
+  // A short list that is cut from another at run time is meant to be whole.
+  if (const int64_t most = length.interval().max; !count && most <= ir::kMaxAxes) {
+    builder().require(equal(length, most), "input {} has {} elements, and must have {}",
+                      {Expr(static_cast<int64_t>(position)), length, Expr(most)});
+    count = most;
+  }
   if (!count || *count > kMostElements) {
     fail(ErrorCode::kUnsupported, "{} must have a static shape of at most {} elements, not {}",
          describe_input(position), kMostElements, ir::to_string(tensor.shape()));
