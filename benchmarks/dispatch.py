@@ -12,7 +12,7 @@ import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +27,6 @@ IREE_SETTINGS = {
     "local-sync": ("local-sync", []),
 }
 ROW = "{:<22} {:>9} {:>11} {:>9} {:>11} {:>6}  {}"
-# As in the microbenchmark vm_instructions.
 LOOP_TRIPS = 100_000
 LOOP = """func.func @main(%trips: {0}) -> {0} {{
   %zero = arith.constant 0 : {0}
@@ -36,8 +35,9 @@ LOOP = """func.func @main(%trips: {0}) -> {0} {{
   {1}
   return %result : {0}
 }}"""
+STRUCTURED = "VM loop, scf.for"
 LOOP_FORMS = {
-    "VM loop, scf.for": """
+    STRUCTURED: """
         %result = scf.for %trip = %zero to %trips step %one iter_args(%a = %one) -> {0} : {0} {{
           %product = arith.muli %a, %factor : {0}
           %mixed = arith.xori %product, %trip : {0}
@@ -178,15 +178,15 @@ def race_chain(chain: Chain, folder: Path, options: argparse.Namespace) -> None:
 
 
 def race_loop(folder: Path, options: argparse.Namespace) -> None:
-    """Plait's integers have 64 bits. IREE gets whichever width it runs faster."""
-    timers: Timers = {
-        "plait": partial(
-            seconds_of,
-            tools.tool_path("plait-microbenchmarks"),
-            "--benchmark_filter=vm_instructions",
-            f"--benchmark_min_time={options.seconds}",
-        )
-    }
+    """Plait compiles the scf.for on 64 bits. IREE gets whichever width it runs faster."""
+    source, module = folder / "loop.mlir", folder / "loop.plait"
+    source.write_text(LOOP.format("i64", LOOP_FORMS[STRUCTURED].format("i64")))
+    tools.compile_model(source, module, [])
+    result = reduce(lambda a, trip: (a * 31 ^ trip) % 2**64, range(LOOP_TRIPS), 1)
+    np.save(folder / "result.npy", np.uint64(result).view(np.int64))
+    call = [f"--input={LOOP_TRIPS}", f"--benchmark_min_time={options.seconds}s"]
+    expected = f"--expected_output=@{folder}/result.npy"
+    timers: Timers = {"plait": lambda: suite.time_module(module, *call, expected)["seconds"]}
     widths = "i32", "i64"
     flags = ["--iree-hal-target-device=local", *IREE_CPU_FLAGS]
     for (name, form), width in itertools.product(LOOP_FORMS.items(), widths):
@@ -196,8 +196,7 @@ def race_loop(folder: Path, options: argparse.Namespace) -> None:
             IREE / "iree-benchmark-module",
             *compile_with_iree(text, folder / f"loop{len(timers)}.vmfb", flags),
             "--device=local-sync",
-            f"--input={LOOP_TRIPS}",
-            f"--benchmark_min_time={options.seconds}s",
+            *call,
         )
     times = suite.take_turns(timers, options.rounds)
     for name in LOOP_FORMS:

@@ -118,6 +118,21 @@ void FunctionBuilder::move(Register target, Operand source) {
        {source});
 }
 
+void FunctionBuilder::assign(Register target, const std::function<Operand()>& build) {
+  const auto old_registers = std::ssize(function_.registers);
+  const Operand source = build();
+  const auto* result = std::get_if<Register>(&source);
+  if (result != nullptr && result->index >= old_registers && result->kind == target.kind) {
+    int32_t* last = &function_.code.at(last_instruction_);
+    const char field = info_of(static_cast<Opcode>(last[0])).layout[0];
+    if (is_written(field) && !is_list(field) && last[1] == result->index) {
+      last[1] = target.index;
+      return;
+    }
+  }
+  move(target, source);
+}
+
 Register FunctionBuilder::load(Global global) {
   const Kind kind = module_.image_.contents.globals.at(static_cast<size_t>(global))->kind;
   return compute(by_kind(kind, Opcode::kLoad, Opcode::kLoadFloat, Opcode::kLoadRef), {global});
@@ -203,6 +218,7 @@ void FunctionBuilder::emit(Opcode opcode, const std::vector<Register>& results,
   check_types(opcode, results, operands);
   std::vector<int32_t>& code = function_.code;
   const auto start = static_cast<int32_t>(code.size());
+  last_instruction_ = code.size();
   code.push_back(static_cast<int32_t>(opcode));
   auto result = results.begin();
   auto operand = operands.begin();

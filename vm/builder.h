@@ -17,6 +17,7 @@
 #include <concepts>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -85,6 +86,9 @@ class FunctionBuilder {
   // Appends an instruction that has one result, and gives that a new register.
   Register compute(Opcode opcode, const Operands& operands);
   void move(Register target, Operand source);
+  // Moves what `build` gives. If the last instruction that it appends computes that, it writes the
+  // target instead, so its own register may not be read later. `build` places no label.
+  void assign(Register target, const std::function<Operand()>& build);
   // Lets go of the object before the function returns.
   void drop(Reference reference) { move(reference, nullptr); }
 
@@ -144,6 +148,7 @@ class FunctionBuilder {
   std::map<std::pair<schema::ConstantType, int64_t>, int32_t> constants_;
   std::vector<int32_t> labels_;  // Where each was placed, or -1.
   std::vector<Jump> jumps_;
+  size_t last_instruction_ = 0;
 };
 
 class ModuleBuilder {

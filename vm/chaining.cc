@@ -1,6 +1,5 @@
 #include "vm/chaining.h"
 
-#include <algorithm>
 #include <optional>
 
 #include "vm/instruction.h"
@@ -8,9 +7,15 @@
 namespace plait::vm {
 namespace {
 
-#define PLAIT_CHAINED(enumerator) Opcode::enumerator,
-constexpr Opcode kChained[] = {PLAIT_CHAINED_OPCODES(PLAIT_CHAINED)};
-#undef PLAIT_CHAINED
+int32_t second_opcode(const Instruction& instruction) {
+  return kSecondOpcodes[static_cast<int>(instruction.opcode)];
+}
+
+// The register that the instruction could take from the one before.
+std::optional<int32_t> chainable_operand(const Instruction& instruction) {
+  if (second_opcode(instruction) == 0 || instruction.opcode == Opcode::kLoop) return std::nullopt;
+  return *instruction.fields[is_written(instruction.layout()[0]) ? 1 : 0];
+}
 
 std::vector<bool> jump_targets(std::span<const int32_t> code) {
   std::vector<bool> targets(code.size());
@@ -31,11 +36,14 @@ std::vector<int32_t> chain_results(std::span<const int32_t> code) {
   std::optional<int32_t> left_behind;
   for (size_t position = 0; position < code.size();) {
     const Instruction instruction = Instruction::decode(code.subspan(position));
-    const auto index = std::ranges::find(kChained, instruction.opcode) - kChained;
-    const bool may_chain = index < std::ssize(kChained);
-    const bool writes = may_chain && is_written(instruction.layout()[0]);
-    if (may_chain && !targets[position] && left_behind == *instruction.fields[writes ? 1 : 0]) {
-      chained[position] = static_cast<int32_t>(std::ssize(kOpcodes) + index);
+    std::optional<int32_t> wanted = chainable_operand(instruction);
+    const bool writes = wanted && is_written(instruction.layout()[0]);
+    if (instruction.opcode == Opcode::kLoop && left_behind != *instruction.fields[0]) {
+      wanted =
+          chainable_operand(Instruction::decode(code.subspan(position + *instruction.fields[3])));
+    }
+    if (wanted && wanted == left_behind && !targets[position]) {
+      chained[position] = second_opcode(instruction);
     }
     left_behind = writes ? std::optional(*instruction.fields[0]) : std::nullopt;
     position += instruction.size;

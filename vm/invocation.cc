@@ -246,12 +246,18 @@ Invocation::State Invocation::interpret() {
   opcode: statement; pc += 1 + info_of(Opcode::opcode).layout.size(); DISPATCH()
 #define HANDLE_CHAINED(opcode, result) \
   opcode: a = INT(2); opcode##Chained: INT(1) = a = (result); pc += 4; DISPATCH()
-#define JUMP(label)                                                             \
-  if (pc == loop_end) [[likely]] { poll(); pc = loop_start; DISPATCH(); }       \
+#define DISPATCH_CHAINED() goto* kHandlers[kSecondOpcodes[*pc]]
+#define JUMP(label, dispatch)                                                   \
+  if (pc == loop_end) [[likely]] { poll(); pc = loop_start; dispatch(); }       \
   if (pc[label] <= 0) { poll(); loop_end = pc; loop_start = pc + pc[label]; }   \
-  pc += pc[label]; DISPATCH()
+  pc += pc[label]; dispatch()
 #define HANDLE_JUMP(opcode, condition) \
-  opcode: a = INT(1); opcode##Chained: if (condition) [[likely]] { JUMP(3); } pc += 4; DISPATCH()
+  opcode: a = INT(1);                  \
+  opcode##Chained: if (condition) [[likely]] { JUMP(3, DISPATCH); } pc += 4; DISPATCH()
+#define HANDLE_LOOP(opcode, dispatch)                    \
+  opcode: INT(1) = bits(INT(1)) + bits(INT(2));          \
+  if (INT(1) < INT(3)) [[likely]] { JUMP(4, dispatch); } \
+  pc += 5; DISPATCH()
 
   ENTER_TOP_FRAME();
 
@@ -303,11 +309,13 @@ Invocation::State Invocation::interpret() {
   HANDLE(kStoreFloat,     instance_->store(pc[1], SLOT(2)));
   HANDLE(kStoreRef,       instance_->store(pc[1], SLOT(2)));
 
-  kJump: JUMP(1);
+  kJump: JUMP(1, DISPATCH);
   HANDLE_JUMP(kJumpEqual,     a == INT(2));
   HANDLE_JUMP(kJumpNotEqual,  a != INT(2));
   HANDLE_JUMP(kJumpLess,      a < INT(2));
   HANDLE_JUMP(kJumpLessEqual, a <= INT(2));
+  HANDLE_LOOP(kLoop,          DISPATCH);
+  HANDLE_LOOP(kLoopChained,   DISPATCH_CHAINED);
   // clang-format on
 
 kCall:

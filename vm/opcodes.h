@@ -75,7 +75,8 @@ namespace plait::vm {
   X(kCallImport,     "call",        "Vmv")                                                         \
   X(kReturn,         "return",      "v")                                                           \
   X(kFail,           "fail",        "sv")   /* each {} in the message takes the next integer */    \
-  X(kCheck,          "check",       "isv")  /* the same, if the first operand is 0 */
+  X(kCheck,          "check",       "isv")  /* the same, if the first operand is 0 */                \
+  X(kLoop,           "loop",        "Iiil") /* adds a to its result, and jumps if that is below b */
 // clang-format on
 
 enum class Opcode : uint8_t {

@@ -12,7 +12,7 @@ namespace plait::client {
 namespace {
 
 constexpr int64_t kTrips = 100'000;
-constexpr int64_t kInstructionsPerTrip = 4;
+constexpr int64_t kInstructionsPerTrip = 3;
 
 vm::ModuleImage host_only_module() {
   return tensor_module(fmt::format(R"(
@@ -25,8 +25,7 @@ vm::ModuleImage host_only_module() {
     ^top:
       i.a = mul i.a, 31
       i.a = xor i.a, i.trip
-      i.trip = add i.trip, 1
-      jump.lt i.trip, {}, ^top
+      i.trip = loop 1, {}, ^top
       return r.fence, r.x
     }})",
                                    kTrips));

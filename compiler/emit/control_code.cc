@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "compiler/emit/frame_code.h"
+#include "compiler/emit/scalar_loop_code.h"
 #include "compiler/ir/control.h"
 #include "compiler/ir/draw.h"
 
@@ -150,7 +152,41 @@ class ControlCode {
     return results;
   }
 
+  // Whether it, or anything that it calls, may give a device work.
+  bool may_submit(const std::string& callee) const {
+    std::set<std::string> seen = {callee};
+    for (std::vector<std::string> pending = {callee}; !pending.empty();) {
+      const ir::Function& function = *module_.sources.at(pending.back());
+      pending.pop_back();
+      if (function.linkage == ir::Linkage::kImported) return true;
+      for (const ir::Op& op : function.ops) {
+        if (op.runs_on_device() || op.uses_global()) return true;
+        for (const std::string& name : ir::callees_of(op)) {
+          if (seen.insert(name).second) pending.push_back(name);
+        }
+      }
+    }
+    return false;
+  }
+
+  // Gives what a call would.
+  Registers scalar_loop(const ir::Op& op, const ir::Function& body) {
+    Registers arguments;
+    for (const ir::Expr& dimension : op.details) {
+      arguments.push_back(code_.compute(vm::Opcode::kMove, {value_of(dimension)}));
+    }
+    const vm::Label end = code_.new_label();
+    code_.jump_unless(value_of(op.body), end);
+    emit_scalar_loop(module_, code_, body, arguments);
+    code_.place(end);
+    arguments.resize(op.defines.size());
+    arguments.insert(arguments.begin(), done_);
+    return arguments;
+  }
+
   Registers loop(const ir::Op& op, size_t tensors, vm::Operands arguments) {
+    const ir::Function& body = *module_.sources.at(op.call.callee);
+    if (is_scalar(body)) return scalar_loop(op, body);
     Registers carried;
     const auto carry = [&](size_t position) {
       carried.push_back(code_.new_register(*arguments[position].kind()));
@@ -164,9 +200,11 @@ class ControlCode {
     const vm::Reference earlier = code_.new_register(vm::Kind::Reference);
     code_.jump_unless(value_of(op.body), end);
     code_.place(top);
-    // Each trip that is submitted holds its memory, so only a few may be.
-    hal(HalImport::kAwait, {earlier});
-    code_.move(earlier, carried[0]);
+    if (may_submit(body.name)) {
+      // Each trip that is submitted holds its memory, so only a few may be.
+      hal(HalImport::kAwait, {earlier});
+      code_.move(earlier, carried[0]);
+    }
     Registers next = invoke(op.call.callee, arguments);
     const vm::Register again = next[1];
     next.erase(next.begin() + 1);

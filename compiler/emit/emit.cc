@@ -68,8 +68,8 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
 
   std::vector<std::shared_ptr<const ir::Function>> functions;
   for (ir::Function& function : program.functions) {
-    declare_function(module, function);
     functions.push_back(std::make_shared<const ir::Function>(std::move(function)));
+    declare_function(module, *functions.back());
   }
   ConstantCode constant_code(module);
   std::vector<std::vector<LoadedConstants>> constants(functions.size());

@@ -30,6 +30,7 @@ void declare_function(ModuleCode& module, const ir::Function& function) {
   module.functions[function.name] = function.linkage == ir::Linkage::kExported
                                         ? &module.builder.export_function(function.name, type)
                                         : &module.builder.function(function.name, type);
+  module.sources[function.name] = &function;
   for (const ir::Op& op : function.ops) {
     for (std::string& callee : ir::callees_of(op)) module.called.insert(std::move(callee));
   }
@@ -40,7 +41,7 @@ std::vector<std::pair<ir::ValueId, vm::Reference>> FrameCode::enter() {
   size_t position = 0;
   for (const ir::Expr& argument : function_.arguments) {
     ++position;
-    bind(argument, code_.argument(position), fmt::format("{}: argument {}", name, position - 1));
+    bind(argument, code_.argument(position), argument_name(position - 1));
   }
   std::vector<std::pair<ir::ValueId, vm::Reference>> inputs;
   for (const ir::ValueId input : function_.inputs()) {
@@ -66,6 +67,10 @@ std::vector<std::pair<ir::ValueId, vm::Reference>> FrameCode::enter() {
   return inputs;
 }
 
+std::string FrameCode::argument_name(size_t position) const {
+  return fmt::format("function {}: argument {}", quote(function_.name), position);
+}
+
 void FrameCode::define(const ir::Expr& symbol, vm::Int value) {
   defined_.insert(symbol);
   dimensions_.define(symbol, value);
@@ -80,6 +85,7 @@ void FrameCode::bind(const ir::Expr& dimension, vm::Int value, std::string_view 
     return;
   }
   const auto [min, max] = dimension.interval();
+  if (min == INT64_MIN && max == INT64_MAX) return define(dimension, value);
   const vm::Register fits = code_.compute(
       kAnd, {code_.compute(kLessEqual, {min, value}), code_.compute(kLessEqual, {value, max})});
   code_.check(fits, fmt::format("{} is {{}}, which is not in {}..{}", what, min, max), {value});

@@ -15,22 +15,25 @@
 
 namespace plait::compiler {
 
-// Enters the function in ModuleCode::functions, and its callees in ModuleCode::called.
+// Enters the function in ModuleCode::functions and ::sources, and its callees in ::called.
 void declare_function(ModuleCode& module, const ir::Function& function);
 
 class FrameCode {
  public:
   FrameCode(ModuleCode& module, const ir::Function& function)
-      : module_(module),
-        function_(function),
-        code_(*module.functions.at(function.name)),
-        dimensions_(code_) {}
+      : FrameCode(module, function, *module.functions.at(function.name)) {}
+  // In line, within the code of another function.
+  FrameCode(ModuleCode& module, const ir::Function& function, vm::FunctionBuilder& code)
+      : module_(module), function_(function), code_(code), dimensions_(code_) {}
 
   vm::FunctionBuilder& code() { return code_; }
   DimensionCode& dimensions() { return dimensions_; }
 
   // Defines the symbols of the arguments and inputs. Gives each input's tensor.
   std::vector<std::pair<ir::ValueId, vm::Reference>> enter();
+
+  // For messages.
+  std::string argument_name(size_t position) const;
 
   // Defines a new symbol as a value that is known to lie in its bounds.
   void define(const ir::Expr& symbol, vm::Int value);

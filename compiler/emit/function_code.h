@@ -36,6 +36,7 @@ struct ModuleCode {
   std::vector<Device> devices;
   // By name. All are declared before any has code, so that they can call each other.
   std::map<std::string, vm::FunctionBuilder*> functions;
+  std::map<std::string, const ir::Function*> sources;
   // Those that bytecode calls. The runtime checks the arguments of the others.
   std::set<std::string> called;
   // By name, the positions in Program.imports and in Program.state.

@@ -376,8 +376,27 @@ TEST(Suspension, MayEndInResetOrCancellation) {
   EXPECT_EQ(machine.host.tokens, 0);
 }
 
+TEST(Loop, CountsWhateverItsBodyLeavesBehind) {
+  for (const auto& [body, expected] : std::vector<std::pair<std::string, int64_t>>{
+           {"i.a = add i.a, i.trip", 18},
+           {"i.a = add i.trip, i.a", 18},
+           {"i.a = add i.a, 1\ni.b = add i.b, 9", 4},
+           {"i.a = add i.trip, 100\ni.trip = add i.trip, 1", 108},
+           {"i.a = add i.a, 1\njump.eq i.trip, 3, ^end\ni.a = mul i.a, 2\n^end:", 18},
+           {"i.a = max i.a, i.trip\ni.a = add i.a, 1", 10},
+       }) {
+    Machine machine(fmt::format(
+        "export @main(i.n) -> i {{\n^top:\n{}\ni.trip = loop 3, i.n, ^top\nreturn i.a\n}}", body));
+    machine.start(machine.invocation, {12});
+    EXPECT_EQ(machine.invocation.run(), State::kReturned);
+    EXPECT_THAT(machine.invocation.results(), ElementsAre(Value(expected))) << body;
+  }
+}
+
 TEST(Cancellation, StopsEndlessLoopsAndRecursion) {
-  for (const char* body : {"^top:\njump ^top", "^top:\ni0 = move 0\njump.le i0, 0, ^top\nreturn",
+  for (const char* body : {"^top:\njump ^top", "^top:\ni0 = loop 0, 1, ^top\nreturn",
+                           "^top:\ni1 = add i1, 1\ni0 = loop 0, 1, ^top\nreturn",
+                           "^top:\ni0 = move 0\njump.le i0, 0, ^top\nreturn",
                            "jump.eq i.n, 0, ^end\ni.n = sub i.n, 1\ncall @main, i.n\n"
                            "call @main, i.n\n^end:\nreturn"}) {
     Machine machine(fmt::format("export @main(i.n) {{\n{}\n}}", body));

@@ -66,6 +66,54 @@ TEST_P(Control, AReadSaturates) {
          {{{scalar(-9)}, {{-2}}}, {{scalar(1)}, {{1}}}, {{scalar(1e12)}, {{3}}}});
 }
 
+// A loop on i, a and b, which start as 0, 1 and 2, with n from the input.
+ir::Program scalar_loop(const std::string& body) {
+  return parsed(R"(function main {
+    %x = input i64[]
+    read n = %x[]
+    call trip(0, 1, 2, n) while 0 < n defines i, a, b
+    %y = compute i64[3] (k) select(k == 0, i, select(k == 1, a, b))
+    return %y }
+    private function trip { )" +
+                body + " }");
+}
+
+TEST(ScalarLoop, MatchesTheInterpreter) {
+  for (const char* results : {
+           "i64(i + 1 < n), i + 1, b, a",
+           "i64(i + 1 < n), i + 1, a + b, a + b",
+           "i64(i + 3 < 2 * n), i + 3, i, a ^ b",
+           "i64(i + 1 < 7), i + 1, a, n * n",
+           "i64(i < n), i + 2, 5, b + i",
+           "i64(i + 4 < n), i + 1, a * 3, b",
+           "i64(i + 1 < n - a), i + 1, a + 1, b",
+           "i64(a < n), i + 1, a + b, a",
+           "a, i + 1, i64(i < n), a",
+       }) {
+    const ir::Program program = scalar_loop(std::string("arguments i, a, b, n  return ") + results);
+    LoadedProgram loaded(compile(program, options_for({"cpu"})));
+    for (const double n : {0, 1, 2, 9}) {
+      const Inputs inputs = {scalar(n)};
+      EXPECT_EQ(elements_of(loaded.call(inputs)),
+                elements_of(interpret(program, program.functions[0], inputs)))
+          << results << " at " << n;
+    }
+  }
+}
+
+TEST(ScalarLoop, ChecksEveryTrip) {
+  for (const auto& [head, message] : std::vector<std::pair<std::string, std::string>>{
+           {"symbol i in 0..4  arguments i, a, b, n", "argument 0 is 5"},
+           {"symbol a in 0..16  arguments i, a, b, n", "argument 1 is 32"},
+           {"arguments i, a, b, n  require i < 5 else \"too far\"", "too far"},
+       }) {
+    LoadedProgram loaded(compile(scalar_loop(head + " return i64(i + 1 < n), i + 1, 2 * a, b"),
+                                 options_for({"cpu"})));
+    EXPECT_EQ(elements_of(loaded.call(Inputs{scalar(5)})), Elements({{5, 32, 2}}));
+    EXPECT_REJECTS(loaded.call(Inputs{scalar(6)}), message);
+  }
+}
+
 TEST_P(Control, RecursionEndsOnABranch) {
   expect(parsed(R"(
     function main {
