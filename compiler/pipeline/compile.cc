@@ -355,11 +355,14 @@ void run_through(Compilation& c, const Pass& last) {
 }
 
 std::string flags_of(const Options& options) {
-  // A plan that is read back gives the very module that it was written with.
-  if (options.plan && options.plan->is_unedited()) return options.plan->flags;
   std::string flags = fmt::format("--placement={} --optimize-for={}",
                                   options.plan ? "PLAN" : options.placement.to_string(),
                                   name_of(options.objective));
+  // A plan that is read back gives the very module that it was written with.
+  if (options.plan && options.plan->is_unedited()) {
+    const std::string& recorded = options.plan->flags;
+    flags = recorded.substr(0, recorded.find(' ', recorded.find(' ') + 1));
+  }
   for (const DimensionRange& range : options.dimensions) flags += " --dim=" + range.to_string();
   for (const std::string& pair : options.state)
     flags += (pair.empty() ? " --state" : " --state=") + pair;

@@ -44,11 +44,28 @@ void take_dimensions(const Plan& plan, Options& options) {
   options.dimensions = std::move(ranges);
 }
 
+// Those that change the dispatches which the plan lists, or what becomes of them.
+void take_flags(const Plan& plan, Options& options) {
+  constexpr std::string_view kState = "state=";
+  const bool has_state = !options.state.empty();
+  for (size_t end = plan.flags.find(" --"); end != std::string::npos;) {
+    const size_t start = end + 3;
+    end = plan.flags.find(" --", start);
+    const std::string flag = plan.flags.substr(start, end - start);
+    if (flag == "no-winograd") options.no_winograd = true;
+    if (flag == "copy-before-write") options.copy_before_write = true;
+    if (has_state) continue;
+    if (flag == "state") options.state.emplace_back();
+    if (flag.starts_with(kState)) options.state.push_back(flag.substr(kState.size()));
+  }
+}
+
 }  // namespace
 
 void follow_plan(const std::string& path, Options& options) {
   const Plan& plan = options.plan.emplace(Plan::read(path));
   options.placement = {};
+  take_flags(plan, options);
   for (const auto& [key, take] :
        {std::pair("devices", &take_devices), std::pair("dimensions", &take_dimensions)}) {
     try {

@@ -8,9 +8,10 @@
 #include <set>
 
 #include "base/text.h"
+#include "compiler/ir/control.h"
 #include "compiler/ir/text.h"
-#include "compiler/plan/json.h"
 #include "compiler/plan/plan.h"
+#include "compiler/schedule/json.h"
 #include "compiler/schedule/sizes.h"
 
 namespace plait::compiler {
@@ -56,6 +57,30 @@ class Drawing {
   std::string draw() && {
     text_ = fmt::format("  subgraph cluster{} {{\n    label={}; peripheries=0\n", number_,
                         dot_label({printable(function_.name)}));
+    function_.is_straight() ? add_partitions() : add_control();
+    return text_ + "  }\n";
+  }
+
+ private:
+  // Such a function leaves its tensor work to those that it calls.
+  void add_control() {
+    if (function_.linkage == ir::Linkage::kImported) add_node({"imported"}, "shape=plain");
+    int previous = -1;
+    for (const ir::Op& op : function_.ops) {
+      std::string text;
+      for (const std::string& callee : ir::callees_of(op)) {
+        text += !text.empty() ? " or " : op.is(ir::Call::Form::kLoop) ? "repeat " : "call ";
+        text += printable(callee);
+      }
+      if (op.kind == ir::OpKind::kRead) text = "wait for " + value_label(function_, op.body.id());
+      if (text.empty()) continue;
+      const int node = add_node({text}, "shape=ellipse");
+      if (previous >= 0) add_edge(previous, node, "style=dashed");
+      previous = node;
+    }
+  }
+
+  void add_partitions() {
     for (const ir::ValueId value : function_.inputs()) {
       makers_[value] = add_node(name_and_type(value), "shape=plain");
     }
@@ -72,10 +97,8 @@ class Drawing {
           {printable(output.name), ir::to_string(function_.ops[output.value].type)}, "shape=plain");
       add_edge(makers_.at(output.value), node, "");
     }
-    return text_ + "  }\n";
   }
 
- private:
   Lines name_and_type(ir::ValueId value) const {
     return {value_label(function_, value), ir::to_string(function_.ops[value].type)};
   }

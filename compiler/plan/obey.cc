@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "compiler/plan/json.h"
+#include "compiler/ir/control.h"
+#include "compiler/schedule/json.h"
 
 namespace plait::compiler {
 namespace {
@@ -36,12 +38,18 @@ const std::string& home_of(const ir::Op& op, std::span<const DeviceSpec> devices
   return devices[op.device.value_or(0) % devices.size()].name;
 }
 
+bool has_bodies(const ir::Op& op) {
+  return op.is(ir::Call::Form::kBranch) || op.is(ir::Call::Form::kLoop);
+}
+
 class Pinner {
  public:
   Pinner(ir::Program& program, std::span<const DeviceSpec> devices) : devices_(devices) {
+    for (ir::Function& function : program.functions) functions_[function.name] = &function;
     for (ir::Function& function : program.functions) {
       for (ir::Op& op : function.ops) {
         op.dispatch.reset();  // Pins may part the ops of a dispatch.
+        if (has_bodies(op)) add_bodies(op);
         if (!op.runs_on_device()) continue;
         for (const std::string& node : nodes_of(op)) nodes_.push_back({valid_utf8(node), &op});
       }
@@ -75,6 +83,23 @@ class Pinner {
     ir::Op* op;
   };
 
+  // The node of a branch or a loop stands for all that it holds.
+  void add_bodies(const ir::Op& control) {
+    std::set<std::string> seen;
+    for (std::vector<const ir::Op*> pending = {&control}; !pending.empty();) {
+      const std::vector<std::string> bodies = ir::callees_of(*pending.back());
+      pending.pop_back();
+      for (const std::string& body : bodies) {
+        if (!seen.insert(body).second) continue;
+        for (ir::Op& op : functions_.at(body)->ops) {
+          if (has_bodies(op)) pending.push_back(&op);
+          if (!op.runs_on_device()) continue;
+          for (const std::string& node : control.sources) nodes_.push_back({valid_utf8(node), &op});
+        }
+      }
+    }
+  }
+
   std::string hint(const std::string& pattern) const {
     std::vector<std::string> names;
     for (const Node& node : nodes_) names.push_back(node.name);
@@ -85,6 +110,7 @@ class Pinner {
   }
 
   std::span<const DeviceSpec> devices_;
+  std::map<std::string, ir::Function*> functions_;
   std::vector<Node> nodes_;
   std::map<const ir::Op*, const Plan::Pin*> pinned_by_;
 };
@@ -154,7 +180,7 @@ void require_pinned_work(const Plan& plan, const ir::Program& program) {
   std::vector<Plan::Pin> idle = plan.pins;
   for (const ir::Function& function : program.functions) {
     for (const ir::Op& op : function.ops) {
-      if (idle.empty() || !op.runs_on_device()) continue;
+      if (idle.empty() || !(op.runs_on_device() || has_bodies(op))) continue;
       for (const std::string& node : nodes_of(op)) {
         const std::string name = valid_utf8(node);
         std::erase_if(idle, [&](const Plan::Pin& pin) { return matches(pin.pattern, name); });

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "compiler/ir/text.h"
-#include "compiler/plan/json.h"
+#include "compiler/schedule/json.h"
 
 namespace plait::compiler {
 namespace {

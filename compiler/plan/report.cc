@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
-#include "compiler/plan/json.h"
 #include "compiler/plan/obey.h"
 #include "compiler/schedule/cost_model.h"
 #include "compiler/schedule/footprint.h"
+#include "compiler/schedule/json.h"
 
 namespace plait::compiler {
 namespace {
@@ -79,20 +80,14 @@ std::string prediction_text(const ir::Function& function, const Schedule& schedu
 }
 
 // As budgets count it: the constants of every function, and one call of this one.
-std::string memory_text(const ir::Program& program, size_t function,
-                        std::span<const Schedule> schedules, std::span<const MemoryPlan> memory,
+std::string memory_text(const ir::Function& function, const Schedule& schedule,
+                        const MemoryPlan& memory, std::span<const int64_t> all_constants,
                         std::span<const DeviceSpec> devices) {
   Entries peaks;
   for (int device = 0; device < std::ssize(devices); ++device) {
-    const auto footprint_of = [&](size_t index) {
-      Sizes sizes(budgeted_extent);
-      return Footprint(program.functions[index], schedules[index], memory[index], device, sizes);
-    };
-    int64_t constants = 0;
-    for (size_t index = 0; index < schedules.size(); ++index) {
-      constants += footprint_of(index).constants;
-    }
-    const Footprint call = footprint_of(function);
+    Sizes sizes(budgeted_extent);
+    const Footprint call(function, schedule, memory, device, sizes);
+    const int64_t constants = all_constants[device];
     peaks.push_back(
         member(devices[device].name,
                fmt::format(R"({{"total": {}, "constants": {}, "intermediates": {}, "scratch": {}, )"
@@ -101,6 +96,32 @@ std::string memory_text(const ir::Program& program, size_t function,
                            constants, call.arena, call.scratch, call.inputs_and_outputs)));
   }
   return block("{}", peaks, 3);
+}
+
+// Passes after placement may turn a listed dispatch into several, which start with the same node.
+// Listed ones that start alike share the time of those in proportion.
+Plan::Function with_final_times(Plan::Function listed, const ir::Function& function,
+                                const Schedule& schedule, const Plan& plan,
+                                const Profile& profile) {
+  std::map<std::pair<std::string, std::string>, double> before, after;
+  const auto key = [](const std::string& device, const Entries& nodes) {
+    return std::pair(device, nodes.empty() ? "" : nodes[0]);
+  };
+  Sizes sizes = Sizes::typical();
+  for (const ir::Dispatch& dispatch : schedule.dispatches) {
+    const int device = device_of(function.ops[dispatch.ops[0]]);
+    after[key(plan.devices[device].name, nodes_of(function, dispatch))] +=
+        Demand(function, dispatch, sizes).seconds_on(profile[device]);
+  }
+  for (const Plan::Dispatch& it : listed.dispatches) {
+    before[key(it.device, it.nodes)] += it.predicted_seconds;
+  }
+  for (Plan::Dispatch& it : listed.dispatches) {
+    const auto found = after.find(key(it.device, it.nodes));
+    if (found == after.end() || it.predicted_seconds == 0) continue;
+    it.predicted_seconds *= found->second / before[found->first];
+  }
+  return listed;
 }
 
 std::string dispatches_text(const Plan::Function& function) {
@@ -145,16 +166,28 @@ std::string plan_text(const Plan& plan, const ir::Program& program,
   Entries pins;
   for (const Plan::Pin& pin : plan.pins)
     pins.push_back(member(pin.pattern, json_string(pin.device)));
+  std::vector<int64_t> constants;
+  for (int device = 0; device < std::ssize(devices); ++device) {
+    constants.push_back(constant_bytes(program, memory.first(schedules.size()), device));
+  }
   Entries functions;
   for (size_t index = 0; index < schedules.size(); ++index) {
     const ir::Function& function = program.functions[index];
-    functions.push_back(block(
-        "{}",
-        {member("name", json_string(function.name)), member("sizes", sizes_text(function)),
-         member("predicted", prediction_text(function, schedules[index], profile, plan.devices)),
-         member("peak_bytes", memory_text(program, index, schedules, memory, plan.devices)),
-         member("dispatches", dispatches_text(plan.functions.value()[index]))},
-        2));
+    const Schedule& schedule = schedules[index];
+    Entries members = {member("name", json_string(function.name))};
+    // The others only make calls, and how many is not known.
+    if (function.is_straight()) {
+      members.insert(
+          members.end(),
+          {member("sizes", sizes_text(function)),
+           member("predicted", prediction_text(function, schedule, profile, plan.devices)),
+           member("peak_bytes",
+                  memory_text(function, schedule, memory[index], constants, plan.devices))});
+    }
+    const Plan::Function listed =
+        with_final_times(plan.functions.value()[index], function, schedule, plan, profile);
+    members.push_back(member("dispatches", dispatches_text(listed)));
+    functions.push_back(block("{}", members, 2));
   }
   return block(
              "{}",

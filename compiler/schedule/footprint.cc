@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/ir/identity.h"
 #include "compiler/ir/text.h"
 #include "compiler/schedule/memory_plan.h"
 
@@ -63,15 +65,39 @@ Footprint::Footprint(const ir::Function& function, const Schedule& schedule, con
   inputs_and_outputs = saturated(apart);
 }
 
+int64_t constant_bytes(const ir::Program& program, std::span<const MemoryPlan> plans, int device) {
+  std::multimap<std::string, const ConstantPool*> stored;
+  int64_t total = 0;
+  for (size_t index = 0; index < plans.size(); ++index) {
+    const ir::Function& function = program.functions[index];
+    const std::vector<std::string> keys = ir::constant_keys(function);
+    for (const ConstantPool& pool : plans[index].pools) {
+      const auto serves = [&](const auto& earlier) {
+        return std::ranges::includes(earlier.second->devices, pool.devices);
+      };
+      int64_t end = pool.bytes;
+      for (const auto& [value, offset] : pool.entries | std::views::reverse) {
+        const int64_t bytes = std::exchange(end, offset) - offset;
+        // Each function derives its own from parameters.
+        const bool may_share = !pool.from_parameters || !function.ops[value].precomputed;
+        const auto [first, last] = stored.equal_range(keys[value]);
+        if (may_share && std::any_of(first, last, serves)) continue;
+        stored.emplace(keys[value], &pool);
+        if (std::ranges::binary_search(pool.devices, device)) total += bytes;
+      }
+    }
+  }
+  return total;
+}
+
 void check_budget(const ir::Program& program, std::span<const Schedule> schedules,
                   std::span<const MemoryPlan> plans, int device, int64_t budget) {
   std::vector<Footprint> footprints;
-  int64_t constants = 0;
+  const int64_t constants = constant_bytes(program, plans.first(schedules.size()), device);
   for (size_t index = 0; index < schedules.size(); ++index) {
     Sizes sizes(budgeted_extent);
     footprints.emplace_back(program.functions[index], schedules[index], plans[index], device,
                             sizes);
-    constants += footprints.back().constants;
   }
   const auto per_call = [](const Footprint& it) {
     return it.arena + it.scratch + it.inputs_and_outputs;

@@ -26,6 +26,9 @@ struct Footprint {
   std::vector<std::pair<int64_t, ir::ValueId>> values;
 };
 
+// The bytes of all functions' constants on `device`. Those that the module shares count once.
+int64_t constant_bytes(const ir::Program& program, std::span<const MemoryPlan> plans, int device);
+
 // Throws, saying what is needed and what is largest, unless all constants and one call of any
 // function fit in `budget` bytes on `device`. Symbols that have an upper bound are taken at that,
 // and the others as typical. `schedules` and `plans` have an entry for each function.

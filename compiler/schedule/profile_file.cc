@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "base/text.h"
+#include "compiler/schedule/json.h"
 
 namespace plait::compiler {
 namespace {
@@ -166,17 +167,9 @@ std::string to_json(const Profile& profile) {
 }
 
 Profile parse_profile(std::string_view text) {
-  nlohmann::json json;
-  try {
-    json = nlohmann::json::parse(text);
-  } catch (const nlohmann::json::exception& error) {
-    const std::string_view kind = recognise_file(text);
-    if (text.find('\0') != text.npos && !kind.empty()) reject("is {}, not a profile", kind);
-    const std::string_view message = error.what();
-    const size_t start = message.find("] ") + 2;
-    reject("is not valid JSON: {}",
-           printable(message.substr(start, message.find("; last read") - start)));
-  }
+  const std::string_view kind = recognise_file(text);
+  if (text.find('\0') != text.npos && !kind.empty()) reject("is {}, not a profile", kind);
+  const nlohmann::json json = parse_json(text);
   if (!json.is_object() || !json.contains("format") || json["format"] != kProfileFormat) {
     reject(R"(is not a profile, which has "format": "{}"; plait-calibrate writes one)",
            kProfileFormat);

@@ -136,7 +136,8 @@ def test_a_profile_steers_placement(devices_used, tmp_path, text):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        (SECOND_IS_FAST, "", "is not valid JSON"),
+        (SECOND_IS_FAST, "", "is not JSON"),
+        ('"launch": 0,', '"launch": 0, /* or */ "launch": 1,', 'the key "launch" appears twice'),
         (SECOND_IS_FAST, "[1]", "is not a profile"),
         ('"version": 1,', '"version": 1', "line 4"),
         ('"version": 1', '"version": 2', "has version 2, but this Plait reads only version 1"),
@@ -150,7 +151,7 @@ def test_a_profile_steers_placement(devices_used, tmp_path, text):
         ('"cpu"', '"tpu"', 'devices[0].spec: device "tpu": unknown kind'),
         ('"cpu"', '"cuda"', 'has no entry "cpu" for device "device0"'),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_profile_is_refused(error_of, tower, tmp_path, old, new, words):
     path = tmp_path / "profile.json"
@@ -159,6 +160,14 @@ def test_a_bad_profile_is_refused(error_of, tower, tmp_path, old, new, words):
     message = error_of("plait-compile", tower, *flags)
     assert message.startswith(f"{path}: ")
     assert words in message
+
+
+def test_a_profile_may_have_comments(devices_used, tmp_path):
+    path = tmp_path / "profile.json"
+    path.write_text(SECOND_IS_FAST)
+    plain = devices_used(*TWO_DEVICES, f"--profile={path}")
+    path.write_text(f"\ufeff// Edited.\n{SECOND_IS_FAST} /* The end. */")
+    assert devices_used(*TWO_DEVICES, f"--profile={path}") == plain
 
 
 def test_the_output_may_not_replace_the_profile(error_of, tower, tmp_path):

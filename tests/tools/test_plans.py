@@ -190,6 +190,49 @@ def test_a_drawing_shows_devices_and_crossings_and_keeps_names_as_text(compile_m
     assert fills[0] == fills[2] != fills[1]
 
 
+def with_control():
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 18]>
+      g (float[4, 64] x, int64 trips, bool p) => (float[4, 64] y) {
+        [first] a = MatMul(x, w)
+        [loop] y = Loop(trips, p, a) <body = b (int64 i, bool c, float[4, 64] h) => (bool d, e) {
+          d = Identity(c)
+          [if] e = If(p) <then_branch = t () => (u) { [product] u = MatMul(h, w) },
+                          else_branch = f () => (v) { [flip] v = Neg(h) }>
+        }>
+      }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights(64, 64), "w"))
+    return model
+
+
+def test_control_flow_is_planned_and_drawn(planned, placement, tmp_path):
+    path = tmp_path / "plan.dot"
+    pins = placement({"version": 1, "pins": {"first": "far", "loop": "far"}})
+    module, plan = planned(with_control(), *DEVICES, pins, f"--draw-plan={path}")
+    assert 'label="repeat main.body' in path.read_text()
+    main, *others = plan["functions"]
+    assert "predicted" not in main
+    places = {n: d["device"] for f in others for d in f["dispatches"] for n in d["nodes"]}
+    assert places["loop/if/product"] == places["loop/if/flip"] == "far"
+    peaks = {it["peak_bytes"]["far"]["constants"] for it in others if it["dispatches"]}
+    assert peaks == {64 * 64 * 4}
+    assert planned(with_control(), placement(plan))[0].read_bytes() == module.read_bytes()
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-winograd"], ["--state=x:z", "--copy-before-write"]])
+def test_a_plan_keeps_its_flags_and_its_times_add_up(planned, placement, flags):
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 18]>
+      g (float[1, 64, 56, 56] x) => (float[1, 64, 56, 56] y, float[1, 64, 56, 56] z) {
+        y = Conv <pads = [1, 1, 1, 1]> (x, w)
+        z = Neg(x)
+      }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights(64, 64, 3, 3), "w"))
+    module, plan = planned(model, *flags)
+    assert planned(model, placement(plan))[0].read_bytes() == module.read_bytes()
+    for function in (it for it in plan["functions"] if it["dispatches"]):
+        listed = sum(it["predicted_us"] for it in function["dispatches"])
+        assert listed == pytest.approx(function["predicted"]["busy_us"]["device0"], abs=5)
+
+
 def test_a_pin_with_nothing_left_to_place_is_refused(run_tool, placement, tmp_path):
     source = tmp_path / "model.pir"
     source.write_text("""function main { %x = input f32[4] %c = constant f32[4] [1, 2, 3, 4]

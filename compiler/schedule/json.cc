@@ -1,4 +1,4 @@
-#include "compiler/plan/json.h"
+#include "compiler/schedule/json.h"
 
 #include <fmt/format.h>
 
@@ -59,7 +59,7 @@ class JsonChecker : public nlohmann::json_sax<nlohmann::json> {
 
 }  // namespace
 
-JsonValue JsonValue::parse(std::string_view text) {
+nlohmann::json parse_json(std::string_view text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
       text.substr(0, 2).find('\0') != text.npos) {
     reject("seems to be UTF-16; save it as UTF-8");
@@ -67,9 +67,11 @@ JsonValue JsonValue::parse(std::string_view text) {
   JsonChecker checker;
   nlohmann::json::sax_parse(text, &checker, nlohmann::json::input_format_t::json, /*strict=*/true,
                             /*ignore_comments=*/true);
-  return {std::make_shared<nlohmann::json>(nlohmann::json::parse(
-              text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true)),
-          ""};
+  return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+}
+
+JsonValue JsonValue::parse(std::string_view text) {
+  return {std::make_shared<nlohmann::json>(parse_json(text)), ""};
 }
 
 void JsonValue::refuse(std::string_view message) const {

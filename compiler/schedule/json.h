@@ -12,10 +12,12 @@
 
 namespace plait::compiler {
 
+// Takes comments and a byte-order mark. Refuses a key that an object repeats.
+nlohmann::json parse_json(std::string_view text);
+
 // A value in a document. Each accessor throws if the value is of another type.
 class JsonValue {
  public:
-  // Takes comments and a byte-order mark. Refuses a key that an object repeats.
   static JsonValue parse(std::string_view text);
 
   // Throws, with the way to this value in front, such as `functions[0].name`.
