@@ -116,6 +116,7 @@ std::string Watch::describe_state() const {
                        quote(subject_.function.inputs[i]->name));
   }
   std::string devices = work_->describe();
+  if (!in_bytecode_ && devices.empty() && gate_) return "the host was waiting between two steps";
   if (!in_bytecode_) return devices;
   return devices + (devices.empty() ? "" : " and ") + "the host was running bytecode";
 }

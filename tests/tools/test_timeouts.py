@@ -85,6 +85,8 @@ def test_ctrl_c_ends_the_tool_and_leaves_no_file(slow, tool, flags, expected, tm
             assert process.stderr.readline().startswith("Bound only to ")
             time.sleep(0.2)
             process.send_signal(signal.SIGINT)
+            time.sleep(0)
+            process.send_signal(signal.SIGINT)  # As timeout(1) does.
             assert process.wait(timeout=60) == 2
         finally:
             process.kill()

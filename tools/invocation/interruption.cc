@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <chrono>
+
 namespace plait::tools {
 
 Interruption::Interruption() {
@@ -30,6 +32,11 @@ void Interruption::listen() {
       std::raise(SIGINT);
     }
     plait_cancel(token_.get());
+    // timeout(1) and some shells signal the process and then its group, which is one interruption.
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    const timespec no_wait = {};
+    while (sigtimedwait(&signals_, nullptr, &no_wait) > 0) continue;
+    if (closing_) return;
   }
 }
 

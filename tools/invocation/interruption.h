@@ -9,8 +9,9 @@
 
 namespace plait::tools {
 
-// The first SIGINT cancels the token, and a second ends the process as usual. If the process
-// ignores SIGINT, so does this. Make it before any other thread, and destroy it on the same one.
+// The first SIGINT cancels the token, and a second, over 0.1 s later, ends the process as usual. If
+// the process ignores SIGINT, so does this. Make it before any other thread, and destroy it on the
+// same one.
 class Interruption {
  public:
   Interruption();
