@@ -239,7 +239,7 @@ def test_callees_update_only_their_own_value(build, kind, flags):
     assert lists(call(np.int32([1, 2, 3]), 2)) == [[6, 4, 8], [4, 4, 18], [2, 4, 6]]
 
 
-@pytest.mark.parametrize("kinds", itertools.product(tools.KINDS, repeat=2), ids="-".join)
+@pytest.mark.parametrize("kinds", list(itertools.product(tools.KINDS, repeat=2)), ids="-".join)
 def test_pins_cross_between_any_drivers(build, device_flags, kinds, tmp_path):
     first, second = device_flags(*kinds)
     call = build(

@@ -242,7 +242,7 @@ TEST(Text, PointsAtMistakes) {
     EXPECT_REJECTS(function_of(statements), std::string("test.pir:") + message);
   }
   EXPECT_REJECTS(reprinted(""),
-                 "test.pir:1:1: expected \"function\" or \"metadata\", found the end");
+                 "test.pir:1:1: expected \"function\", \"global\" or \"metadata\", found the end");
   EXPECT_REJECTS(reprinted("\xff\xfe"), "test.pir:1:1: the file is binary or UTF-16");
   EXPECT_REJECTS(reprinted("function f { return } function f { return }"),
                  "1:32: function \"f\" is");
