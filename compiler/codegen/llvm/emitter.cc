@@ -1,5 +1,6 @@
 #include "compiler/codegen/llvm/emitter.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/MDBuilder.h>
 
@@ -467,6 +468,18 @@ class KernelEmitter {
     return element.type() == ElementType::kBool ? builder_.CreateICmpNE(value, zero) : value;
   }
 
+  // The same mask, but not as a constant. Where LLVM 22 sees that a truncating store has one active
+  // lane, it stores that lane at its full width, and so overwrites the next elements.
+  Value* opaque(Value* mask) {
+    llvm::Type* bits = builder_.getIntNTy(width_);
+    llvm::InlineAsm* nothing = llvm::InlineAsm::get(
+        llvm::FunctionType::get(word(), {word()}, false), "", "=r,0", /*hasSideEffects=*/false);
+    llvm::CallInst* same = builder_.CreateCall(
+        nothing, builder_.CreateZExt(builder_.CreateBitCast(mask, bits), word()));
+    same->setDoesNotAccessMemory();
+    return builder_.CreateBitCast(builder_.CreateTrunc(same, bits), mask->getType());
+  }
+
   void store(const Expr& element, Value* value) {
     value = spread(value, width_);
     if (element.type() == ElementType::kBool)
@@ -479,7 +492,9 @@ class KernelEmitter {
         element,
         [&](Value* address) -> Value* {
           if (mask_ && !first_only) {
-            tagged(element, builder_.CreateMaskedStore(value, address, alignment, mask_));
+            const bool may_truncate = !is_float(element.type()) && size_of(element.type()) < 8;
+            tagged(element, builder_.CreateMaskedStore(value, address, alignment,
+                                                       may_truncate ? opaque(mask_) : mask_));
           } else {
             tagged(element, builder_.CreateAlignedStore(value, address, alignment));
           }

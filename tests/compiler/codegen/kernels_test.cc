@@ -71,6 +71,19 @@ TEST_P(Kernels, MatrixProductAtAnyShape) {
        {{"m", 515}, {"k", 9}, {"n", 333}}});
 }
 
+TEST_P(Kernels, ANarrowTailLeavesItsNeighbours) {
+  for (const auto& [type, wide, count] :
+       {std::tuple("i8", "i32", 17), std::tuple("i16", "i32", 17), std::tuple("i32", "i64", 25),
+        std::tuple("f16", "f32", 17)}) {
+    expect_right(fmt::format(R"(
+      %x = input f32[40]
+      %wide = compute {1}[40] (i) {1}(%x[39 - i] * 99.0)
+      %sevens = compute {0}[40] (i) {0}(%x[i] * 0.0 + 7.0)
+      %y = update %sevens parallel(i < {2}) set [i] = {0}(%wide[i] + %wide[i + 1]))",
+                             type, wide, count));
+  }
+}
+
 TEST_P(Kernels, TransposedProductInF64) {
   expect_right(
       "%a = input f64[900, 13] %b = input f64[37, 900] %y = compute f64[37, 13] (j, i) sum(l < "
