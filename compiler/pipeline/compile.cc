@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <limits>
 #include <map>
 #include <set>
 
@@ -14,277 +13,17 @@
 #include "compiler/emit/emit.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/assign_ownership.h"
-#include "compiler/passes/form_dispatches.h"
-#include "compiler/passes/fuse.h"
-#include "compiler/passes/keep_state.h"
-#include "compiler/passes/lay_out.h"
-#include "compiler/passes/order_writes.h"
-#include "compiler/passes/outline.h"
-#include "compiler/passes/pack.h"
-#include "compiler/passes/simplify.h"
-#include "compiler/passes/split_reductions.h"
-#include "compiler/passes/store_back.h"
-#include "compiler/passes/tabulate.h"
-#include "compiler/passes/winograd.h"
 #include "compiler/pipeline/exported_weights.h"
+#include "compiler/pipeline/pass_table.h"
 #include "compiler/plan/drawing.h"
 #include "compiler/plan/obey.h"
 #include "compiler/plan/report.h"
-#include "compiler/schedule/footprint.h"
-#include "compiler/schedule/memory_plan.h"
-#include "compiler/schedule/partition.h"
-#include "compiler/schedule/profile_file.h"
-#include "compiler/schedule/separate_outputs.h"
 #include "compiler/schedule/verify_schedule.h"
 
 namespace plait::compiler {
 namespace {
 
-// A program on its way to a module.
-struct Compilation {
-  explicit Compilation(const Options& options)
-      : options(options),
-        devices(logical_devices(options)),
-        profile(options.profile_file.empty() ? built_in_profile(devices, options.is_software)
-                                             : read_profile(options.profile_file, devices)) {
-    for (const DeviceSpec& device : devices) layouts.push_back(layout_target_of(device));
-    if (!options.dump_folder.empty()) create_folder(options.dump_folder);
-  }
-
-  int device_count() const { return static_cast<int>(devices.size()); }
-
-  const Options& options;
-  std::vector<DeviceSpec> devices;
-  Profile profile;
-  std::vector<Target> layouts;
-  int passes_run = 0;
-
-  ir::Program program;
-  // Each is empty, or has an entry for each function.
-  std::vector<Schedule> schedules;
-  std::vector<MemoryPlan> plans;
-  // What has been decided so far, if that is to be written.
-  std::optional<Plan> record;
-  // For each device, the bytes of its budget that placement is not told of.
-  std::vector<double> reserves = std::vector<double>(devices.size());
-  bool seems_to_fit = false;  // Whether `auto` expects its placement to be within the budgets.
-};
-
-// Any change to the functions voids their schedules.
-template <void (&kChange)(ir::Program&)>
-void change_program(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
-  kChange(c.program);
-}
-
-// Those with control flow have no tensor work of their own, once they are outlined.
-template <auto kChange>
-void change_functions(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
-  for (ir::Function& function : c.program.functions) {
-    if (!function.is_straight()) continue;
-    if constexpr (std::is_invocable_v<decltype(kChange), ir::Function&>) {
-      kChange(function);
-    } else {
-      kChange(function, c);
-    }
-  }
-}
-
-void require_no_dispatches(const ir::Function& function) {
-  if (std::ranges::any_of(function.ops, [](const ir::Op& op) { return op.dispatch.has_value(); })) {
-    reject("this pass needs a program without dispatches; \"simplify\" dissolves them");
-  }
-}
-
-template <void (&kChange)(ir::Function&)>
-void before_dispatches(ir::Function& function) {
-  require_no_dispatches(function);
-  kChange(function);
-}
-
-Copying copying_of(const Compilation& c) {
-  return c.options.copy_before_write ? Copying::kAlways : Copying::kWhereNeeded;
-}
-
-void assign_program_ownership(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
-  assign_ownership(c.program, copying_of(c));
-}
-
-void order_function_writes(ir::Function& function, const Compilation& c) {
-  require_no_dispatches(function);
-  order_writes(function, copying_of(c));
-}
-
-void simplify_functions(Compilation& c) {
-  change_functions<simplify>(c);
-  if (c.options.plan) require_pinned_work(*c.options.plan, c.program);
-}
-
-void keep_requested_state(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
-  for (const std::string& note : keep_state(c.program, c.options.state)) {
-    if (c.options.on_state) c.options.on_state(note);
-  }
-}
-
-// The reasons for a function's placement, where the plan lists its dispatches.
-std::vector<std::string> listed_reasons(const Plan& plan, size_t function) {
-  const bool is_unedited = plan.is_unedited();
-  std::vector<std::string> reasons;
-  for (const Plan::Dispatch& dispatch : plan.functions.value()[function].dispatches) {
-    reasons.push_back(is_unedited ? dispatch.why : "listed in the plan");
-  }
-  return reasons;
-}
-
-void place_functions(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
-  Goal goal = {c.options.objective};
-  for (const DeviceSpec& device : c.devices) {
-    const double reserve = c.reserves[goal.budgets.size()];
-    goal.budgets.push_back(device.budget ? static_cast<double>(*device.budget) - reserve
-                                         : std::numeric_limits<double>::infinity());
-  }
-  const bool is_listed = c.options.plan && c.options.plan->functions;
-  c.seems_to_fit = !is_listed;
-  if (is_listed) apply_dispatches(*c.options.plan, c.devices, c.program);
-  for (size_t index = 0; index < c.program.functions.size(); ++index) {
-    ir::Function& function = c.program.functions[index];
-    std::vector<std::string> reasons;
-    if (is_listed) {
-      reasons = listed_reasons(*c.options.plan, index);
-    } else if (function.is_straight()) {
-      for (const Reason reason : place(function, c.profile, c.options.placement, goal)) {
-        reasons.emplace_back(describe(reason));
-      }
-      c.seems_to_fit &= is_within_budgets(function, c.profile, goal);
-      if (index + 1 < c.program.functions.size()) deduct_constants(function, c.profile, goal);
-    }
-    if (c.record) list_dispatches(function, reasons, c.profile, *c.record);
-  }
-}
-
-// Placement has filled a budget with the weights as they are.
-void use_winograd_where_allowed(ir::Function& function, const Compilation& c) {
-  std::vector<bool> allowed;
-  for (const DeviceSpec& device : c.devices) {
-    allowed.push_back(!c.options.no_winograd && !device.budget && device.kinds.size() == 1 &&
-                      device.kinds[0] == "cpu");
-  }
-  use_winograd(function, allowed);
-}
-
-void pack_function(ir::Function& function, const Compilation& c) {
-  require_devices(function, c.device_count());
-  pack(function, c.layouts);
-}
-
-void partition_functions(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
-  for (const ir::Function& function : c.program.functions) {
-    c.schedules.push_back(function.is_straight() ? partition(function, c.device_count())
-                                                 : Schedule{.device_count = c.device_count()});
-  }
-}
-
-// By small steps at first, and never by more than a quarter of what is left.
-void grow_reserve(double& reserve, int64_t budget) {
-  const auto whole = static_cast<double>(budget);
-  reserve += std::min(std::max(reserve, whole / 32), (whole - reserve) / 4);
-}
-
-// For the first `count` functions. A device that fails unexpectedly gets a larger reserve.
-void check_budgets(Compilation& c, size_t count) {
-  const std::span schedules(c.schedules.data(), count);
-  for (int device = 0; device < c.device_count(); ++device) {
-    const DeviceSpec& spec = c.devices[device];
-    try {
-      if (spec.budget) check_budget(c.program, schedules, c.plans, device, *spec.budget);
-    } catch (const Error& error) {
-      if (c.seems_to_fit) grow_reserve(c.reserves[device], spec.budget.value_or(0));
-      const std::string plan = c.options.plan ? c.options.plan->path + ": " : "";
-      throw error.at(fmt::format("{}device {}", plan, quote(spec.name)));
-    }
-  }
-}
-
-void plan_functions(Compilation& c) {
-  if (c.schedules.size() != c.program.functions.size()) {
-    reject("the pass \"plan-memory\" must come right after \"partition\"");
-  }
-  c.plans.clear();
-  for (size_t index = 0; index < c.schedules.size(); ++index) {
-    c.plans.push_back(plan_memory(c.program.functions[index], c.schedules[index]));
-  }
-  check_budgets(c, c.plans.size());
-}
-
-struct Pass {
-  PassInfo info;
-  void (*run)(Compilation&);
-};
-
-// The pipeline, from top to bottom. finish() does the rest.
-// clang-format off
-constexpr Pass kPasses[] = {
-    {{"keep-state", "Turns the inputs and outputs that --state pairs into globals."},
-     keep_requested_state},
-    {{"outline", "Moves the tensor work between calls and reads into functions of its own."},
-     change_program<outline>},
-    {{"store-back", "Follows each load of a global with a store, so that it can change in place."},
-     change_program<store_back>},
-    {{"simplify", "Folds constants, merges equal ops and drops unused ones."},
-     simplify_functions},
-    {{"fuse", "Substitutes ops into their users."},
-     change_functions<before_dispatches<fuse>>},
-    {{"lay-out", "Orders the axes of intermediate values."},
-     change_functions<before_dispatches<lay_out>>},
-    {{"split-reductions", "Does long reductions to few elements in two steps."},
-     change_functions<before_dispatches<split_reductions>>},
-    {{"tabulate", "Writes out small operands that would be read unevenly."},
-     change_functions<before_dispatches<tabulate>>},
-    {{"assign-ownership", "Hands tensors over to the calls and loops that write them."},
-     assign_program_ownership},
-    {{"separate-outputs", "Copies outputs that are inputs, constants or repeats."},
-     change_functions<separate_outputs>},
-    {{"order-writes", "Lets updates write in place, or else gives them copies."},
-     change_functions<order_function_writes>},
-    {{"form-dispatches", "Groups ops into kernel launches."},
-     change_functions<form_dispatches>},
-    {{"place", "Gives each dispatch a device."},
-     place_functions},
-    {{"winograd", "Does convolutions on CPUs with fewer products."},
-     change_functions<use_winograd_where_allowed>},
-    {{"pack", "Rearranges the operands of matrix products for their device."},
-     change_functions<pack_function>},
-    {{"partition", "Groups dispatches into command buffers, with transfers and waits."},
-     partition_functions},
-    {{"plan-memory", "Lays out each device's arena and constants, and checks budgets."},
-     plan_functions},
-};
-// clang-format on
-
 constexpr std::string_view kImport = "import";
-
-const Pass& find_pass(std::string name) {
-  std::ranges::replace(name, '_', '-');
-  std::vector<std::string> names;
-  for (const Pass& pass : kPasses) {
-    if (pass.info.name == name) return pass;
-    names.emplace_back(pass.info.name);
-  }
-  fail(ErrorCode::kNotFound, "there is no pass {}{}; the passes are {}", quote(name),
-       suggestion(name, names), fmt::join(names, ", "));
-}
 
 std::string text_of(const Compilation& c) {
   std::string text = ir::to_string(c.program);
@@ -351,7 +90,8 @@ void run_pass(Compilation& c, std::string_view name,
 
 // Runs the pipeline's passes from the first, up to and including `last`.
 void run_through(Compilation& c, const Pass& last) {
-  for (const Pass& pass : std::span(kPasses, &last + 1)) run_pass(c, pass.info.name, pass.run);
+  for (const Pass& pass : std::span(pipeline().data(), &last + 1))
+    run_pass(c, pass.info.name, pass.run);
 }
 
 std::string flags_of(const Options& options) {
@@ -380,7 +120,7 @@ void append_derivations(Compilation& c, std::span<const Derivation> derivations)
     inner.program.functions.push_back(
         function_of(derivations[index], c.program, fmt::format("$derive{}", index)));
   }
-  run_through(inner, *std::rbegin(kPasses));
+  run_through(inner, pipeline().back());
   for (ir::Function& function : inner.program.functions) function.linkage = ir::Linkage::kPrivate;
   std::ranges::move(inner.program.functions, std::back_inserter(c.program.functions));
   std::ranges::move(inner.schedules, std::back_inserter(c.schedules));
@@ -431,7 +171,7 @@ vm::ModuleImage finish(Compilation& c, const std::function<void(size_t)>& before
     check_budgets(c, exported);
   };
   fit_into_budgets(c, [&] {
-    for (const Pass& pass : std::span(&placing, std::end(kPasses))) {
+    for (const Pass& pass : pipeline().subspan(&placing - pipeline().data())) {
       run_pass(c, pass.info.name, pass.run);
     }
     run_stage(c, "generate-code", generate_code);
@@ -575,7 +315,7 @@ void compile_file(const std::string& input, const std::string& output, const Opt
 
 std::vector<PassInfo> list_passes() {
   std::vector<PassInfo> passes;
-  for (const Pass& pass : kPasses) passes.push_back(pass.info);
+  for (const Pass& pass : pipeline()) passes.push_back(pass.info);
   return passes;
 }
 
