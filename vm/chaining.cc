@@ -1,11 +1,16 @@
 #include "vm/chaining.h"
 
+#include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "vm/instruction.h"
 
 namespace plait::vm {
 namespace {
+
+constexpr auto kChainedCount =
+    static_cast<int32_t>(std::ranges::count_if(kSecondOpcodes, std::identity()));
 
 int32_t second_opcode(const Instruction& instruction) {
   return kSecondOpcodes[static_cast<int>(instruction.opcode)];
@@ -34,6 +39,7 @@ std::vector<int32_t> chain_results(std::span<const int32_t> code) {
   const std::vector<bool> targets = jump_targets(code);
   std::vector<int32_t> chained(code.begin(), code.end());
   std::optional<int32_t> left_behind;
+  size_t previous = 0;
   for (size_t position = 0; position < code.size();) {
     const Instruction instruction = Instruction::decode(code.subspan(position));
     std::optional<int32_t> wanted = chainable_operand(instruction);
@@ -44,8 +50,12 @@ std::vector<int32_t> chain_results(std::span<const int32_t> code) {
     }
     if (wanted && wanted == left_behind && !targets[position]) {
       chained[position] = second_opcode(instruction);
+      if (instruction.opcode == Opcode::kLoop && chained[previous] != code[previous]) {
+        chained[previous] += kChainedCount;
+      }
     }
     left_behind = writes ? std::optional(*instruction.fields[0]) : std::nullopt;
+    previous = position;
     position += instruction.size;
   }
   return chained;

@@ -14,10 +14,12 @@ namespace plait::vm {
 // These have a second opcode, which exists only in the interpreter: they are numbered on from the
 // last real one, in this order. The arithmetic ones among them leave their result behind.
 // A chained `loop` passes the result before it on to the instruction that it jumps to.
+// The arithmetic ones have a third opcode, numbered on again, which also does such a `loop`.
 // clang-format off
-#define PLAIT_CHAINED_OPCODES(X)                                                            \
-  X(kAdd) X(kSub) X(kMul) X(kAnd) X(kOr) X(kXor) X(kShiftLeft) X(kShiftRight) X(kShiftRightZero) \
-  X(kJumpEqual) X(kJumpNotEqual) X(kJumpLess) X(kJumpLessEqual) X(kLoop)
+#define PLAIT_ARITHMETIC_OPCODES(X) \
+  X(kAdd) X(kSub) X(kMul) X(kAnd) X(kOr) X(kXor) X(kShiftLeft) X(kShiftRight) X(kShiftRightZero)
+#define PLAIT_CHAINED_OPCODES(X) \
+  PLAIT_ARITHMETIC_OPCODES(X) X(kJumpEqual) X(kJumpNotEqual) X(kJumpLess) X(kJumpLessEqual) X(kLoop)
 // clang-format on
 
 // For each opcode its second one, or 0.

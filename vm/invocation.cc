@@ -63,6 +63,18 @@ int64_t to_integer(double value) {
   fail(ErrorCode::kFailedCheck, "{}{}", message, format);
 }
 
+// Gives `actual`. If the guess is usually right, the processor goes on without waiting for the
+// load. The empty statements hide from the compiler that the branch changes nothing.
+int64_t predicted(int64_t actual, int64_t guess) {
+  int64_t difference = actual ^ guess;
+  asm("" : "+r"(difference));
+  if (difference != 0) [[unlikely]] {
+    guess ^= difference;
+    asm volatile("" : "+r"(guess));
+  }
+  return guess;
+}
+
 void copy_reference(Slot& target, Slot source) { target.hold(Ref<Object>(source.object)); }
 
 void adopt_reference(Slot& target, Slot source) {
@@ -133,7 +145,7 @@ void Invocation::reset() noexcept {
   cancelled_.store(false, std::memory_order_relaxed);
 }
 
-inline void Invocation::poll() const {
+[[gnu::always_inline]] inline void Invocation::poll() const {
   if (cancelled_.load(std::memory_order_relaxed)) [[unlikely]] {
     fail(ErrorCode::kCancelled, "cancelled in function {}",
          quote(frames_.back().routine->function->name));
@@ -226,8 +238,10 @@ inline bool Invocation::call_import(const int32_t*& position, Slot* registers) {
 Invocation::State Invocation::interpret() {
 #define PLAIT_HANDLER_ADDRESS(enumerator, mnemonic, layout) &&enumerator,
 #define PLAIT_CHAINED_ADDRESS(enumerator) &&enumerator##Chained,
+#define PLAIT_CLOSING_ADDRESS(enumerator) &&enumerator##Closing,
   static const void* const kHandlers[] = {PLAIT_OPCODES(PLAIT_HANDLER_ADDRESS)
-                                              PLAIT_CHAINED_OPCODES(PLAIT_CHAINED_ADDRESS)};
+                                              PLAIT_CHAINED_OPCODES(PLAIT_CHAINED_ADDRESS)
+                                                  PLAIT_ARITHMETIC_OPCODES(PLAIT_CLOSING_ADDRESS)};
   const std::vector<std::string>& strings = instance_->module().contents().strings;
   const int32_t* pc = nullptr;
   Slot* registers = nullptr;
@@ -235,17 +249,22 @@ Invocation::State Invocation::interpret() {
   // The last backward jump. Loading its distance again would make each trip wait for the last.
   const int32_t* loop_end = nullptr;
   const int32_t* loop_start = nullptr;
+  int64_t count = 0;  // What the last `loop` wrote, which spares the next the same wait.
 
   // clang-format off
 #define SLOT(field) registers[pc[field]]
 #define INT(field) SLOT(field).integer
 #define REAL(field) SLOT(field).real
 #define DISPATCH() goto* kHandlers[*pc]
-#define ENTER_TOP_FRAME() pc = frames_.back().position; registers = top_registers(); DISPATCH()
+// Where neither is needed. What need not outlive a call can stay in a machine register.
+#define FORGET() asm volatile("" : "=r"(a), "=r"(count))
+#define ENTER_TOP_FRAME() \
+  pc = frames_.back().position; registers = top_registers(); FORGET(); DISPATCH()
 #define HANDLE(opcode, statement) \
-  opcode: statement; pc += 1 + info_of(Opcode::opcode).layout.size(); DISPATCH()
-#define HANDLE_CHAINED(opcode, result) \
-  opcode: a = INT(2); opcode##Chained: INT(1) = a = (result); pc += 4; DISPATCH()
+  opcode: statement; FORGET(); pc += 1 + info_of(Opcode::opcode).layout.size(); DISPATCH()
+#define HANDLE_CHAINED(opcode, result)                                             \
+  opcode: a = INT(2); opcode##Chained: INT(1) = a = (result); pc += 4; DISPATCH(); \
+  opcode##Closing: INT(1) = a = (result); pc += 4; LOOP(DISPATCH_CHAINED)
 #define DISPATCH_CHAINED() goto* kHandlers[kSecondOpcodes[*pc]]
 #define JUMP(label, dispatch)                                                   \
   if (pc == loop_end) [[likely]] { poll(); pc = loop_start; dispatch(); }       \
@@ -254,9 +273,9 @@ Invocation::State Invocation::interpret() {
 #define HANDLE_JUMP(opcode, condition) \
   opcode: a = INT(1);                  \
   opcode##Chained: if (condition) [[likely]] { JUMP(3, DISPATCH); } pc += 4; DISPATCH()
-#define HANDLE_LOOP(opcode, dispatch)                    \
-  opcode: INT(1) = bits(INT(1)) + bits(INT(2));          \
-  if (INT(1) < INT(3)) [[likely]] { JUMP(4, dispatch); } \
+#define LOOP(dispatch)                                            \
+  INT(1) = count = bits(predicted(INT(1), count)) + bits(INT(2)); \
+  if (count < INT(3)) [[likely]] { JUMP(4, dispatch); }           \
   pc += 5; DISPATCH()
 
   ENTER_TOP_FRAME();
@@ -314,15 +333,18 @@ Invocation::State Invocation::interpret() {
   HANDLE_JUMP(kJumpNotEqual,  a != INT(2));
   HANDLE_JUMP(kJumpLess,      a < INT(2));
   HANDLE_JUMP(kJumpLessEqual, a <= INT(2));
-  HANDLE_LOOP(kLoop,          DISPATCH);
-  HANDLE_LOOP(kLoopChained,   DISPATCH_CHAINED);
+  kLoop: LOOP(DISPATCH);
+  kLoopChained: LOOP(DISPATCH_CHAINED);
   // clang-format on
 
 kCall:
   call(pc);
   ENTER_TOP_FRAME();
 kCallImport:
-  if (call_import(pc, registers)) DISPATCH();
+  if (call_import(pc, registers)) {
+    FORGET();
+    DISPATCH();
+  }
   frames_.back().position = pc;
   return State::kSuspended;
 kReturn:

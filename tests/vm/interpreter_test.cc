@@ -380,6 +380,7 @@ TEST(Loop, CountsWhateverItsBodyLeavesBehind) {
   for (const auto& [body, expected] : std::vector<std::pair<std::string, int64_t>>{
            {"i.a = add i.a, i.trip", 18},
            {"i.a = add i.trip, i.a", 18},
+           {"i.b = mul i.a, 2\ni.a = xor i.b, i.trip", 9},
            {"i.a = add i.a, 1\ni.b = add i.b, 9", 4},
            {"i.a = add i.trip, 100\ni.trip = add i.trip, 1", 108},
            {"i.a = add i.a, 1\njump.eq i.trip, 3, ^end\ni.a = mul i.a, 2\n^end:", 18},
