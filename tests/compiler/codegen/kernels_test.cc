@@ -57,7 +57,7 @@ class Kernels : public OnEachKind {
     }
   }
 };
-PLAIT_TEST_ON_KINDS(Kernels, "cpu", "vulkan", "cuda");
+PLAIT_TEST_ON_KINDS(Kernels, "cpu", "aarch64", "vulkan", "cuda");
 
 TEST_P(Kernels, MatrixProductAtAnyShape) {
   expect_right(

@@ -16,7 +16,7 @@ namespace {
 constexpr double kInfinite = std::numeric_limits<double>::infinity();
 
 class Math : public OnEachKind {};
-PLAIT_TEST_ON_KINDS(Math, "cpu", "vulkan", "cuda");
+PLAIT_TEST_ON_KINDS(Math, "cpu", "aarch64", "vulkan", "cuda");
 
 struct Outcome {
   std::vector<double> expected;
@@ -28,10 +28,8 @@ Outcome evaluate(const std::string& body, ElementType result, const ir::Tensor& 
       fmt::format("function main {{ %x = input {}[n] %y = compute {}[n] (i) {} return %y }}",
                   name_of(x.element), name_of(result), body),
       "math.pir");
-  return {
-      values_of(interpret(program.functions[0], {&x, 1})[0]),
-      values_of(
-          LoadedProgram(compile(program, options_for({Math::GetParam().c_str()}))).call({x})[0])};
+  return {values_of(interpret(program.functions[0], {&x, 1})[0]),
+          values_of(LoadedProgram(compile(program, options_for({Math::kind()}))).call({x})[0])};
 }
 
 // Evenly spread over what matters to each function, over all exponents, and the special values.

@@ -1,7 +1,8 @@
 plait_library(loaded_program
-  SOURCES loaded_program.cc
+  SOURCES emulated_aarch64.cc loaded_program.cc
   PUBLIC plait_compiler plait_compiler_codegen plait_compiler_testing plait_invocation GTest::gtest
   PRIVATE plait_drivers)
+plait_expose_folder(loaded_program tests)
 
 plait_test(emit_test
   SOURCES devices_test.cc dimension_code_test.cc module_test.cc

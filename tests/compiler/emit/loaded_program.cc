@@ -1,6 +1,7 @@
 #include "tests/compiler/emit/loaded_program.h"
 
 #include "drivers/registry.h"
+#include "tests/compiler/emit/emulated_aarch64.h"
 
 namespace plait::compiler {
 
@@ -11,6 +12,10 @@ Options options_for(const Specs& devices) {
 }
 
 void OnEachKind::SetUp() {
+  if (GetParam() == "aarch64") {
+    if (!has_emulated_aarch64()) GTEST_SKIP() << "scripts/test-aarch64 runs this";
+    return;
+  }
   const std::vector<drivers::PhysicalDevice> devices = drivers::list_devices();
   if (std::ranges::count(devices, GetParam(), &drivers::PhysicalDevice::kind) == 0) {
     GTEST_SKIP() << "this machine has no " << GetParam() << " device";
@@ -23,7 +28,11 @@ LoadedProgram::LoadedProgram(const vm::ModuleImage& image, const Specs& bindings
   const plait_module_options source = {
       .struct_size = sizeof(source), .data = bytes_->data(), .size = bytes_->size()};
   module_ = tools::create<plait_module>(plait_module_load, &source);
-  bind(bindings, files);
+  is_emulated_ = has_emulated_aarch64() &&
+                 std::ranges::any_of(image.contents.program->devices, [](const auto& device) {
+                   return device->spec.ends_with("aarch64");
+                 });
+  if (!is_emulated_) bind(bindings, files);
 }
 
 LoadedProgram::LoadedProgram(const LoadedProgram& other, const Specs& bindings,
@@ -61,6 +70,12 @@ void LoadedProgram::start(const std::vector<ir::Tensor>& inputs, plait_fence wai
                               arguments.data(), outputs.size(), outputs.data()};
   tools::check(plait_invoke_async(context_.get(), &request, wait, signal));
   results_ = std::vector<tools::Handle<plait_tensor>>(outputs.begin(), outputs.end());
+}
+
+std::vector<ir::Tensor> LoadedProgram::call(const std::vector<ir::Tensor>& inputs) {
+  if (is_emulated_) return call_on_emulated_aarch64(*bytes_, *info().functions[0], inputs);
+  start(inputs);
+  return finish();
 }
 
 std::vector<ir::Tensor> LoadedProgram::finish() {

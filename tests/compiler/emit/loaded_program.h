@@ -19,11 +19,16 @@ using ParameterFiles = std::vector<plait_parameters*>;
 
 Options options_for(const Specs& devices);
 
-// Runs each test on each kind of device, and skips those that this machine lacks.
+// Runs each test on each kind of device, and skips those that this machine lacks. The kind
+// "aarch64" is the CPU of emulated_aarch64.h.
 class OnEachKind : public testing::TestWithParam<std::string> {
+ public:
+  static const char* kind() {
+    return GetParam() == "aarch64" ? "cpu,arch=aarch64" : GetParam().c_str();
+  }
+
  protected:
   void SetUp() override;
-  static const char* kind() { return GetParam().c_str(); }
 };
 
 #define PLAIT_TEST_ON_KINDS(suite, ...)                           \
@@ -45,15 +50,14 @@ class LoadedProgram {
   // Waits for the results of that, or throws its failure.
   std::vector<ir::Tensor> finish();
 
-  std::vector<ir::Tensor> call(const std::vector<ir::Tensor>& inputs) {
-    start(inputs);
-    return finish();
-  }
+  // Both of those. It is all that a module for the emulated CPU can do.
+  std::vector<ir::Tensor> call(const std::vector<ir::Tensor>& inputs);
 
  private:
   void bind(const Specs& bindings, const ParameterFiles& files);
 
   std::shared_ptr<const std::vector<std::byte>> bytes_;
+  bool is_emulated_ = false;
   std::shared_ptr<plait_module> module_;
   tools::Handle<plait_context> context_;
   std::vector<tools::Handle<plait_tensor>> results_;

@@ -118,6 +118,19 @@ TEST(Differential, OneDeviceOfEachArchMatches) {
   }
 }
 
+class EmulatedDifferential : public OnEachKind {};
+PLAIT_TEST_ON_KINDS(EmulatedDifferential, "aarch64");
+
+// With panels of its own, and with those of a wider variant.
+TEST_P(EmulatedDifferential, Matches) {
+  for (const int64_t seed : seeds(40)) {
+    const Trial trial(seed);
+    const char* device = seed % 2 == 0 ? kind() : "cpu,arch=x86-64-v4+aarch64";
+    ASSERT_NO_THROW(trial.check_compiled(options_for({device}))) << "seed " << seed << "\n"
+                                                                 << to_string(trial.program());
+  }
+}
+
 class GpuDifferential : public OnEachKind {};
 PLAIT_TEST_ON_KINDS(GpuDifferential, "vulkan", "cuda");
 
