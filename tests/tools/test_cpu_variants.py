@@ -38,9 +38,10 @@ def run_as(processor, module, inputs):
     return tools.run_on(command, inputs)[0]
 
 
-def test_each_processor_gets_a_right_variant_and_the_best(model, portable):
+@pytest.mark.parametrize("rows", [7, 26])  # Tiles of 5 and 6 rows leave one or two.
+def test_each_processor_gets_a_right_variant_and_the_best(model, portable, rows):
     random = np.random.default_rng(0)
-    inputs = {name: value.make({"n": 13}, random) for name, value in inputs_among(VALUES).items()}
+    inputs = {name: value.make({"n": rows}, random) for name, value in inputs_among(VALUES).items()}
     expected = reference.expected_outputs(model.SerializeToString(), inputs)
     results = {name: run_as(name, portable, inputs) for name in ("Nehalem", "Haswell", None)}
     for name, actual in results.items():

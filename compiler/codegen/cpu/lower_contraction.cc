@@ -110,36 +110,51 @@ class ContractionLowering {
                           builder_.hold(min(rows_.count - offset, tile().rows))};
       const Expr first_total = in_one_pass_ ? 0 : offset * tile().columns();
       arguments.table = ir::address(table_, tap * schedule_.block_rows + offset);
-      each_part(first_column, [&](const Expr& column) {
-        TileRoutine::Arguments part = arguments;
-        part.panel = arguments.panel + column * size_of(routine_.type);
-        part.result = ir::address(totals_, first_total + column);
-        call_routine(rows.count, part);
-        builder_.assign(arguments.prefetch, arguments.prefetch + steps * arguments.prefetch_step);
-      });
+      arguments.result = ir::address(totals_, first_total);
+      call_routine(rows.count, first_column, arguments);
+      builder_.assign(arguments.prefetch,
+                      arguments.prefetch + steps * arguments.prefetch_step * tile().parts);
       builder_.branch(is_last, [&] { store_tile(rows, first_column, first_total); });
     });
   }
 
-  // Gives `body` the first column, within the panel, of each part that is not all padding.
-  void each_part(const Expr& first_column, const std::function<void(const Expr&)>& body) {
-    if (tile().parts == 1) return body(0);
-    const Expr count = min(extent_of(contraction_.column) - first_column, tile().columns());
-    const Expr column = builder_.local();
-    builder_.loop(column, {0, builder_.hold(count)}, tile().part_columns(), [&] { body(column); });
-  }
-
-  void call_routine(const Expr& rows, const TileRoutine::Arguments& arguments) {
+  void call_routine(const Expr& rows, const Expr& first_column,
+                    const TileRoutine::Arguments& arguments) {
     std::optional<int64_t> all_rows = rows_.count.as_integer();
     if (!all_rows && schedule_.block_rows % tile().rows == 0) all_rows = all_rows_.as_integer();
     for (int count = tile().rows; count > 0; --count) {
       if (count > std::min(all_rows_.interval().max, schedule_.block_rows)) continue;
       if (all_rows && count != tile().rows && count != *all_rows % tile().rows) continue;
       TileRoutine routine = routine_;
-      routine.tile.rows = count;
+      routine.tile = tile_of(count);
       if (!routines_.contains(routine.name())) routines_[routine.name()] = routine.build();
-      builder_.branch(equal(rows, count), [&] { builder_.add(routine.call(arguments)); });
+      builder_.branch(equal(rows, count), [&] { call_on_parts(routine, first_column, arguments); });
     }
+  }
+
+  // Few rows leave registers for several parts at once. A single row needs none for its operands.
+  RegisterTile tile_of(int rows) const {
+    int joined = rows == 1 ? tile().rows : (tile().rows + 1) / (rows + 1);
+    while (tile().parts % joined != 0) --joined;
+    return {rows, tile().vectors * joined, tile().lanes, tile().parts / joined};
+  }
+
+  // Calls it for each part of the panel that is not all padding.
+  void call_on_parts(const TileRoutine& routine, const Expr& first_column,
+                     TileRoutine::Arguments arguments) {
+    arguments.prefetch_step = arguments.prefetch_step * (tile().parts / routine.tile.parts);
+    if (routine.tile.parts == 1) return builder_.add(routine.call(arguments));
+    const int width = routine.tile.part_columns();
+    const Expr columns = min(extent_of(contraction_.column) - first_column, tile().columns());
+    const Expr part = builder_.local();
+    builder_.loop(part, {0, builder_.hold(ceil_div(columns, width))}, 1, [&] {
+      const Expr offset = part * width * size_of(routine.type);
+      arguments.panel = arguments.panel + offset;
+      arguments.result = arguments.result + offset;
+      arguments.prefetch = arguments.prefetch +
+                           part * arguments.taps * arguments.depth_count * arguments.prefetch_step;
+      builder_.add(routine.call(arguments));
+    });
   }
 
   void store_tile(const Range& rows, const Expr& first_column, const Expr& first_total) {
