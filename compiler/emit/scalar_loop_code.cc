@@ -108,7 +108,7 @@ class ScalarLoopCode {
         varies(test.operand(1))) {
       return std::nullopt;
     }
-    const ir::Expr end = test.operand(1);
+    const ir::Expr& end = test.operand(1);
     for (size_t i = 0; i < next_.size(); ++i) {
       const int64_t step = (next_[i] - body_.arguments[i]).as_integer().value_or(0);
       const int64_t lag = (next_[i] - test.operand(0)).as_integer().value_or(-1);
