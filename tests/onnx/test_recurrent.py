@@ -80,3 +80,14 @@ def test_a_length_beyond_the_sequence_names_the_node(compile_model, error_of):
     inputs = (f"--input=2x1x{WIDTH}xf32=1", "--input=1xi32=3")
     message = error_of("plait-run-module", f"--module={module}", *inputs)
     assert 'node "y" (RNN): sequence_lens is out of range' in message
+
+
+@pytest.mark.parametrize(
+    ("first", "is_batch"), [("Relu", False), ("Transpose<perm=[1,0,2]>", True)]
+)
+def test_a_leading_time_axis_is_not_taken_for_a_batch(compile_model, first, is_batch):
+    nodes = f"a = {first}(x); y = RNN<hidden_size={HIDDEN}>(a, w, r)"
+    values = {"w": weights(1, HIDDEN, WIDTH), "r": weights(1, HIDDEN, HIDDEN)}
+    model = make_model(nodes, x=("n", "m", WIDTH), **values)
+    text = compile_model(model, "--stop-after=import").read_text()
+    assert (" typical 1\n" in text) == is_batch

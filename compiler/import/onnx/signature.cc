@@ -7,8 +7,34 @@
 #include "base/text.h"
 
 namespace plait::compiler::onnx {
+namespace {
 
-Signature::Signature(const GraphProto& graph) : graph_(graph) {
+bool takes_time_first(const NodeProto& node) {
+  if (node.op_type != "RNN" && node.op_type != "GRU" && node.op_type != "LSTM") return false;
+  const auto layout = std::ranges::find(node.attributes, "layout", &AttributeProto::name);
+  return layout == node.attributes.end() || std::ranges::count(layout->integers, 1) == 0;
+}
+
+// The values whose first axis a recurrent layer steps along, as far as operators keep it first.
+std::set<std::string_view> values_with_time_first(const GraphProto& graph) {
+  constexpr std::string_view kMovers[] = {"Einsum",  "Reshape",   "Shape",
+                                          "Squeeze", "Transpose", "Unsqueeze"};
+  std::set<std::string_view> values;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (takes_time_first(*node)) {
+      if (!node->inputs.empty()) values.insert(node->inputs[0]);
+    } else if (!node->outputs.empty() && values.contains(node->outputs[0]) &&
+               std::ranges::count(kMovers, node->op_type) == 0) {
+      values.insert(node->inputs.begin(), node->inputs.end());
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+Signature::Signature(const GraphProto& graph)
+    : graph_(graph), time_first_(values_with_time_first(graph)) {
   const std::vector<DimensionProto> none;
   std::set<std::string> taken;
   for (const ValueInfoProto& input : graph.inputs) {
@@ -33,8 +59,10 @@ Signature::Signature(const GraphProto& graph) : graph_(graph) {
 bool Signature::is_batch(const std::string& name) const {
   for (size_t input = 0; input < graph_.inputs.size(); ++input) {
     const auto& shape = graph_.inputs[input].shape;
+    const bool has_batch =
+        shape && shape->size() > 1 && !time_first_.contains(graph_.inputs[input].name);
     for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
-      if (name_of(input, axis) == name && (axis > 0 || shape->size() == 1)) return false;
+      if (name_of(input, axis) == name && (axis > 0 || !has_batch)) return false;
     }
   }
   return true;
