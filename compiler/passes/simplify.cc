@@ -4,6 +4,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "base/error.h"
 #include "compiler/codegen/contraction.h"
 #include "compiler/ir/identity.h"
 #include "compiler/ir/interpreter.h"
@@ -113,6 +114,23 @@ class Simplifier {
           .data = std::move(data)};
   }
 
+  // A private function may never be called, so a check that fails in it is left to run time.
+  bool fails_if_called(Op op, const std::function<void()>& evaluate) const {
+    if (function_.linkage != ir::Linkage::kPrivate) return false;
+    bool has_checks = false;
+    op.transform([&](const Expr& expr) {
+      has_checks |= expr.contains(ScalarOp::kFail);
+      return expr;
+    });
+    try {
+      if (has_checks) evaluate();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kFailedCheck) throw;
+      return true;
+    }
+    return false;
+  }
+
   void simplify_ordered(ValueId value) {
     Op& op = function_.ops[value];
     const ValueId destination = op.update ? originals_[op.update->destination()] : 0;
@@ -123,7 +141,8 @@ class Simplifier {
       return function_.ops[operand].kind == OpKind::kConstant;
     });
     if (is_known && !has_symbols(op) && typical_count(op.type.shape) <= kMostFoldedElements &&
-        typical_count(op.points()) <= kMostFoldedElements) {
+        typical_count(op.points()) <= kMostFoldedElements &&
+        !fails_if_called(op, [&] { ir::evaluate_constant(function_, value); })) {
       make_constant(op, ir::evaluate_constant(function_, value));
     }
   }
@@ -134,11 +153,17 @@ class Simplifier {
     drop_trivial_reduction(op);
     if (op.body.is(ScalarOp::kConstant)) literals_[value] = op.body;
 
+    const bool was_precomputed = op.precomputed;
     op.precomputed = op.precomputed || is_worth_precomputing(op);
     if (!op.precomputed) return;
-    op.device.reset();
     from_parameters_[value] = std::ranges::any_of(
         op.operands(), [&](ValueId operand) -> bool { return from_parameters_[operand]; });
+    if (!was_precomputed && !from_parameters_[value] &&
+        fails_if_called(op, [&] { ir::stream_constant(function_, value, [](auto) {}); })) {
+      op.precomputed = false;
+      return;
+    }
+    op.device.reset();
     if (from_parameters_[value] || typical_count(op.type.shape) > kMostFoldedElements) return;
     std::vector<std::byte> bytes;
     ir::stream_constant(function_, value, [&](std::span<const std::byte> piece) {

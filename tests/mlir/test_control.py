@@ -284,3 +284,51 @@ def test_tiles_are_written_from_several_devices(build, device_flags, count):
       }}"""
     [result] = build(text, *device_flags(*["cpu"] * count))(np.ones((128, 128), np.float32))
     assert (result == 64).all()
+
+
+def test_an_integer_that_a_loop_in_a_branch_uses_outlives_the_branch(build):
+    call = build("""
+      func.func @main(%p: i1, %n: i32, %k: i32) -> i32 {
+        %r = scf.if %p -> i32 {
+          %sum = scf.for %i = %k to %n step %k iter_args(%s = %n) -> i32 : i32 {
+            %t = arith.addi %s, %k : i32
+            scf.yield %t : i32
+          }
+          scf.yield %sum : i32
+        } else {
+          scf.yield %k : i32
+        }
+        %y = arith.addi %r, %k : i32
+        return %y : i32
+      }""")
+    assert call(True, np.int32(7), np.int32(2)) == [15]
+    assert call(False, np.int32(7), np.int32(2)) == [4]
+
+
+def test_a_check_that_never_holds_fails_only_the_calls_that_reach_it(build, error_of):
+    call = build("""
+      func.func private @sixth(%x: tensor<3xi32>) -> i32 {
+        %c5 = arith.constant 5 : index
+        %e = tensor.extract %x[%c5] : tensor<3xi32>
+        return %e : i32
+      }
+      func.func @main(%x: tensor<3xi32>, %p: i1, %n: i32) -> i32 {
+        %zero = arith.constant 0 : i32
+        %one = arith.constant 1 : i32
+        %r = scf.if %p -> i32 {
+          %e = func.call @sixth(%x) : (tensor<3xi32>) -> i32
+          scf.yield %e : i32
+        } else {
+          scf.yield %one : i32
+        }
+        %y = scf.for %i = %zero to %n step %one iter_args(%s = %r) -> i32 : i32 {
+          %q = arith.divsi %s, %zero : i32
+          scf.yield %q : i32
+        }
+        return %y : i32
+      }""")
+    assert call(np.int32([1, 2, 3]), False, np.int32(0)) == [1]
+    run = "plait-run-module", f"--module={call.module}", "--input=3xi32=1"
+    message = error_of(*run, "--input=i1=1", "--input=0")
+    assert "model.mlir:4:14: tensor.extract: index [5] is out of range" in message
+    assert "model.mlir:17:16: arith.divsi" in error_of(*run, "--input=i1=0", "--input=1")

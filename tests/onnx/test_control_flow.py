@@ -186,6 +186,19 @@ def test_a_side_that_cannot_be_built_fails_only_when_taken(results_on, failure_o
     assert 'node "y" (If): its then_branch cannot run: node "y/MatMul_0" (MatMul)' in message
 
 
+@pytest.mark.parametrize("index", [5, [0, 5]])
+@pytest.mark.parametrize("data", ["x", "table"])
+def test_an_index_that_is_always_wrong_fails_only_when_reached(results_on, failure_of, data, index):
+    wrong = f"e = Gather({data}, index)", "total = ReduceSum<keepdims=0>(e)"
+    nodes = branch("c", "y", [*wrong, "a = Add(x, total)"], ["b = Neg(x)"]) + ";"
+    nodes += loop("trips, , x", "y2", "v", "w", *wrong, "w = Add(v, total)")
+    inputs = {"x": (3,), "c": booleans(), "trips": integers(0, 2)}
+    model = make_model(nodes, **inputs, table=[1.0, 2.0, 3.0], index=index)
+    assert results_on([], model, x=[1, 2, 3], c=False, trips=0) == [[-1, -2, -3], [1, 2, 3]]
+    assert '"y/Gather_0" (Gather)' in failure_of(model, "3xf32=1", "i1=1", "0")
+    assert '"y2/Gather_0" (Gather)' in failure_of(model, "3xf32=1", "i1=0", "1")
+
+
 def test_declared_ranks_choose_between_sides(results_on, failure_of):
     nodes = ROWS + "c = Equal(rows, one);"
     nodes += branch("c", "y", ["a = Squeeze(x, axis0)"], ["b = Neg(x)"])

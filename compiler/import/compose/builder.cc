@@ -163,7 +163,8 @@ void Builder::require(const Expr& condition, std::string_view message,
   if (!is_host_dimension(condition)) return require(equal(read(condition), 1), message, details);
   if (is_true(condition)) return;
   if (is_false(condition)) {
-    reject("{}", fill_in(message, details, [](const Expr& e) { return ir::to_string(e); }));
+    throw Error(ErrorCode::kFailedCheck,
+                fill_in(message, details, [](const Expr& e) { return ir::to_string(e); }));
   }
   std::vector<Expr> dimensions;
   const std::string text = fill_in(message, details, [&](const Expr& dimension) -> std::string {
@@ -185,6 +186,10 @@ void Builder::add_requirement(const Expr& condition, std::string message,
        .details = std::move(details)});
 }
 
+void Builder::rule_out(const Expr& condition, std::string_view message) {
+  if (!is_false(condition)) add_requirement(~condition, std::string(message), {});
+}
+
 Expr Builder::checked(const Expr& condition, const Expr& value, std::string_view message) const {
   return if_else(condition, value, ir::failure(value.type(), placed(message)));
 }
@@ -201,7 +206,9 @@ Expr Builder::hoist_checks(const Expr& expr) {
     }
     return choice;
   });
-  for (const Expr& failing : collect(result, ir::ScalarOp::kFail)) reject("{}", failing.message());
+  for (const Expr& failing : collect(result, ir::ScalarOp::kFail)) {
+    throw Error(ErrorCode::kFailedCheck, failing.message());
+  }
   return result;
 }
 

@@ -107,10 +107,13 @@ class Builder {
                 const std::function<Expr(const Expr&)>& finish = nullptr);
 
   // States a condition on dimensions, or one that must be read(). Each {} of the message takes the
-  // next detail.
+  // next detail. Throws kFailedCheck if it can never hold.
   using Detail = std::variant<Expr, Shape>;
   void require(const Expr& condition, std::string_view message,
                std::initializer_list<Detail> details = {});
+  // Fails each call in which a condition on dimensions holds, even if that is every call that gets
+  // here. The message is complete: it has no slots, and gains no place.
+  void rule_out(const Expr& condition, std::string_view message);
   // `value` where a condition on elements holds. Elsewhere the call fails.
   Expr checked(const Expr& condition, const Expr& value, std::string_view message) const;
 

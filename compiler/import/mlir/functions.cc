@@ -179,7 +179,7 @@ std::vector<const Operation*> translate_function(const Source& source, const Ope
                                                  bool exported, ir::Program& program) {
   compose::Builder builder(exported ? symbol_name(function) : callee_name(function),
                            exported ? ir::Linkage::kExported : ir::Linkage::kPrivate);
-  Translator t(source, builder);
+  Translator t(source, builder, exported);
   t.within(function, [&] {
     const Results results = t.run(function.regions[0], define_arguments(t, function, exported));
     for (size_t n = 0; n < results.size(); ++n) {

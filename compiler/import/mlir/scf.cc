@@ -1,6 +1,7 @@
 // Structured control flow. It runs in the VM, unless it is in the body of a kernel: there a branch
 // is a choice between expressions, and a loop is unrolled.
 #include <algorithm>
+#include <map>
 
 #include "base/text.h"
 #include "compiler/import/compose/control.h"
@@ -14,18 +15,36 @@ using compose::Values;
 
 constexpr int64_t kMaxUnrolledTrips = 256;
 
-// Reads the integers that a region uses from outside once, before it, rather than in every trip.
-void read_captures(Translator& t, const Operation& op, ValueId first_inner) {
-  for (const Region& region : op.regions) {
-    for (const Operation& inner : region.operations) {
-      for (const ValueId id : inner.operands) {
-        if (id >= first_inner || !crosses_as_dimension(t.source.type_of(id))) continue;
-        t.define(id, cast(t.scalar(id).type(), t.dimension(t.scalar(id))));
+// Reads the integers that a loop uses from outside once, before it, rather than in every trip. They
+// are as they were once this ends, since what a branch has read means nothing outside of it.
+class ReadCaptures {
+ public:
+  ReadCaptures(Translator& t, const Operation& loop) : t_(t) {
+    std::map<ValueId, Expr> read;
+    find(loop, loop.first_value);
+    for (const auto& [id, value] : originals_) read[id] = cast(value.type(), t.dimension(value));
+    t.replace_scalars(read);
+  }
+  ReadCaptures(const ReadCaptures&) = delete;
+  ReadCaptures& operator=(const ReadCaptures&) = delete;
+  ~ReadCaptures() { t_.replace_scalars(originals_); }
+
+ private:
+  void find(const Operation& op, ValueId first_inner) {
+    for (const Region& region : op.regions) {
+      for (const Operation& inner : region.operations) {
+        for (const ValueId id : inner.operands) {
+          if (id >= first_inner || !crosses_as_dimension(t_.source.type_of(id))) continue;
+          originals_.emplace(id, t_.scalar(id));
+        }
+        find(inner, first_inner);
       }
-      read_captures(t, inner, first_inner);
     }
   }
-}
+
+  Translator& t_;
+  std::map<ValueId, Expr> originals_;
+};
 
 // Takes the first case whose condition holds, or else the region after them.
 Results choose_in_kernel(Translator& t, Exprs conditions, std::span<const Region* const> regions) {
@@ -96,7 +115,7 @@ Expr trip_count(Translator& t, const Expr& lower, const Expr& upper, const Expr&
 Results counted_loop(Translator& t, const Operation& op, const Expr& count, Results initial,
                      const std::function<Results(const Expr& trip, Results carried)>& body) {
   if (count == 0) return initial;
-  read_captures(t, op, op.first_value);
+  const ReadCaptures captures(t, op);
   std::vector<ir::Interval> ranges = {
       {0, std::clamp<int64_t>(count.interval().max, 1, compose::kAnyInteger.max)}};
   append_ranges(t, op.results, ranges);
@@ -149,7 +168,7 @@ Results for_op(Translator& t, const Operation& op) {
 // The first region is translated twice: before the loop, and at the end of its body.
 Results while_op(Translator& t, const Operation& op) {
   t.refuse_in_kernel();
-  read_captures(t, op, op.first_value);
+  const ReadCaptures captures(t, op);
   const auto test = [&](const Results& arguments) -> compose::Trip {
     const Results given = t.run(op.regions[0], arguments);
     return {truth_on_host(t, std::get<Expr>(given[0])), pack(t, {given.begin() + 1, given.end()})};
@@ -200,11 +219,9 @@ Results assert_op(Translator& t, const Operation& op) {
   const std::string message = printable(attribute_of(op, "msg").text);
   if (t.is_in_kernel()) {
     t.add_assertion(t.builder.checked(condition, ir::boolean(true), message));
-  } else if (const Expr holds = truth_on_host(t, condition); !is_true(holds)) {
-    // Builder::require would refuse one that is always false, though it may never be reached.
-    t.builder.add({.kind = ir::OpKind::kRequire,
-                   .body = holds,
-                   .message = fmt::format("{}: {}", t.builder.origin().place, message)});
+  } else {
+    t.builder.rule_out(~truth_on_host(t, condition),
+                       fmt::format("{}: {}", t.builder.origin().place, message));
   }
   return {};
 }

@@ -78,6 +78,10 @@ void Translator::define(ValueId id, Value value) {
   values_.insert_or_assign(id, std::move(value));
 }
 
+void Translator::replace_scalars(const std::map<ValueId, Expr>& scalars) {
+  for (const auto& [id, scalar] : scalars) values_.insert_or_assign(id, scalar);
+}
+
 void Translator::within(const Operation& op, const std::function<void()>& work) {
   const compose::Origin outer = builder.origin();
   source.at(op, [&] {
@@ -116,12 +120,33 @@ void Translator::translate(const Operation& op) {
   }
 }
 
+// A check that can never hold fails only the calls that get to it. What follows builds on zeros.
+void Translator::translate_if_reached(const Operation& op) {
+  try {
+    translate(op);
+  } catch (const PlacedError&) {
+    throw;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kFailedCheck) throw;
+    builder.rule_out(ir::boolean(true), error.at(builder.origin().place).what());
+    for (const ValueId result : op.results) {
+      const Type& type = source.type_of(result);
+      const Expr zero = ir::number(element_of(type), 0);
+      Shape shape;
+      for (const int64_t size : type.shape) shape.emplace_back(size == kDynamic ? 0 : size);
+      define(result, type.is_tensor ? Value(full(builder, shape, zero)) : zero);
+    }
+  }
+}
+
 Results Translator::run(const Region& region, const Results& arguments) {
   PLAIT_ASSERT(region.arguments.size() <= arguments.size());
   for (size_t n = 0; n < region.arguments.size(); ++n) define(region.arguments[n], arguments[n]);
+  // Every call gets to the ops of an exported function's own region.
+  const bool is_strict = is_in_kernel() || (exported_ && depth_ == 1);
   for (const Operation& op : region.operations) {
     if (is_terminator(op)) return values(op.operands);
-    within(op, [&] { translate(op); });
+    within(op, [&] { is_strict ? translate(op) : translate_if_reached(op); });
   }
   return {};
 }

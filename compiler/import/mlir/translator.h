@@ -6,6 +6,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <unordered_map>
 #include <variant>
 
@@ -26,7 +27,8 @@ using ValueIds = std::span<const ValueId>;
 
 class Translator {
  public:
-  Translator(const Source& source, compose::Builder& builder) : source(source), builder(builder) {}
+  Translator(const Source& source, compose::Builder& builder, bool exported)
+      : source(source), builder(builder), exported_(exported) {}
 
   const Value& value(ValueId id) const { return values_.at(id); }
   const Expr& scalar(ValueId id) const { return std::get<Expr>(value(id)); }
@@ -34,6 +36,8 @@ class Translator {
   Results values(ValueIds ids) const;
   std::vector<Expr> scalars(ValueIds ids) const;
   void define(ValueId id, Value value);
+  // Gives scalars that are defined other expressions of the same values.
+  void replace_scalars(const std::map<ValueId, Expr>& scalars);
 
   // Translates a region, and gives the operands of its terminator.
   Results run(const Region& region, const Results& arguments = {});
@@ -89,8 +93,10 @@ class Translator {
   };
 
   void translate(const Operation& op);
+  void translate_if_reached(const Operation& op);
   Expr apply(const AffineExpr& expr, Exprs operands);
 
+  const bool exported_;
   std::unordered_map<ValueId, Value> values_;
   std::optional<Kernel> kernel_;
   int depth_ = 0;

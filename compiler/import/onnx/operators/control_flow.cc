@@ -63,7 +63,8 @@ ValueList if_node(const Node& node) {
     try {
       values = node.run_graph(kIfSides[side], {});
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::kInvalidArgument) throw;
+      if (error.code() != ErrorCode::kInvalidArgument && error.code() != ErrorCode::kFailedCheck)
+        throw;
       throw SideLeftOut(side, error.what());
     }
     if (side == 0) first_ranks = ranks_among(values);
@@ -74,11 +75,9 @@ ValueList if_node(const Node& node) {
     return branch_values(builder, condition, [&] { return build(0); }, [&] { return build(1); });
   } catch (const SideLeftOut& left_out) {
     builder.set_origin(origin);
-    std::string message =
-        fmt::format("its {} cannot run: {}", kIfSides[left_out.side], left_out.reason);
-    for (size_t slot = 0; (slot = message.find("{}")) != message.npos;)
-      message.insert(slot + 1, " ");
-    builder.require(left_out.side == 0 ? ~condition : condition, message);
+    builder.rule_out(left_out.side == 0 ? condition : ~condition,
+                     fmt::format("{}: its {} cannot run: {}", origin.place, kIfSides[left_out.side],
+                                 left_out.reason));
     return node.run_graph(kIfSides[1 - left_out.side], {});
   }
 }
@@ -134,9 +133,13 @@ class GraphLoop {
     } catch (const RankChanged&) {
       builder_.set_origin(origin_);
       return with_first_trip_apart();
-    } catch (const Error&) {
-      if (!is_false(runs_)) throw;
-      // A body that never runs need not fit its operands.
+    } catch (const Error& error) {
+      // A body that does not run need not fit its operands. But a guessed rank is doubted first.
+      const bool may_wait = error.code() == ErrorCode::kFailedCheck && !is_true(runs_) &&
+                            node_.importer().guessers.empty();
+      if (!is_false(runs_) && !may_wait) throw;
+      builder_.set_origin(origin_);
+      builder_.rule_out(runs_, error.what());
       ValueList values = initial_;
       while (values.size() + 1 < body_.outputs.size()) {
         const auto stack = nothing_gathered(builder_, body_.outputs[values.size() + 1]);
