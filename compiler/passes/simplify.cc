@@ -114,16 +114,25 @@ class Simplifier {
           .data = std::move(data)};
   }
 
+  bool is_in_bounds(const Expr& load) const {
+    return std::ranges::equal(load.operands(), function_.ops[load.id()].type.shape,
+                              [](const Expr& index, const Expr& extent) {
+                                return is_true(less_equal(0, index) & less(index, extent));
+                              });
+  }
+
   // A private function may never be called, so a check that fails in it is left to run time.
   bool fails_if_called(Op op, const std::function<void()>& evaluate) const {
     if (function_.linkage != ir::Linkage::kPrivate) return false;
-    bool has_checks = false;
+    bool may_fail = false;
     op.transform([&](const Expr& expr) {
-      has_checks |= expr.contains(ScalarOp::kFail);
+      may_fail |= expr.contains(ScalarOp::kFail) ||
+                  std::ranges::any_of(collect(expr, ScalarOp::kLoad),
+                                      [&](const Expr& load) { return !is_in_bounds(load); });
       return expr;
     });
     try {
-      if (has_checks) evaluate();
+      if (may_fail) evaluate();
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kFailedCheck) throw;
       return true;

@@ -332,3 +332,26 @@ def test_a_check_that_never_holds_fails_only_the_calls_that_reach_it(build, erro
     message = error_of(*run, "--input=i1=1", "--input=0")
     assert "model.mlir:4:14: tensor.extract: index [5] is out of range" in message
     assert "model.mlir:17:16: arith.divsi" in error_of(*run, "--input=i1=0", "--input=1")
+
+
+@pytest.mark.parametrize("extent", ["3", "0..4"])
+def test_a_guarded_index_survives_narrower_dimensions(build, extent):
+    text = """
+      func.func @main(%x: tensor<?xf32>) -> f32 {
+        %c0 = arith.constant 0 : index
+        %c5 = arith.constant 5 : index
+        %table = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>
+        %n = tensor.dim %x, %c0 : tensor<?xf32>
+        %is_long = arith.cmpi ult, %c5, %n : index
+        %y = scf.if %is_long -> f32 {
+          %a = tensor.extract %x[%c5] : tensor<?xf32>
+          %b = tensor.extract %table[%n] : tensor<2xf32>
+          %sum = arith.addf %a, %b : f32
+          scf.yield %sum : f32
+        } else {
+          %first = tensor.extract %x[%c0] : tensor<?xf32>
+          scf.yield %first : f32
+        }
+        return %y : f32
+      }"""
+    assert build(text, f"--dim=arg0_0={extent}")(np.float32([7, 8, 9])) == [7]
