@@ -10,6 +10,8 @@ namespace {
 using ir::Expr;
 using Arguments = TileRoutine::Arguments;
 
+constexpr int64_t kPrefetchedBytes = 64;
+
 constexpr Expr Arguments::* kArgumentOrder[] = {
     &Arguments::table,       &Arguments::table_step,   &Arguments::taps,   &Arguments::depth_begin,
     &Arguments::depth_count, &Arguments::panel,        &Arguments::result, &Arguments::resumes,
@@ -71,7 +73,10 @@ Kernel TileRoutine::build() const {
     for (int vector = 0; vector < tile.vectors; ++vector) {
       builder.assign(columns[vector], builder.element(panel, lane + vector * tile.lanes));
     }
-    builder.add(Prefetch{in.prefetch});
+    // A single row waits for memory, so it asks for every line. Several tiles share that out.
+    const int64_t bytes = tile.rows == 1 ? tile.part_columns() * size_of(type) : 1;
+    for (int64_t line = 0; line < bytes; line += kPrefetchedBytes)
+      builder.add(Prefetch{in.prefetch + line});
     for (int row = 0; row < tile.rows; ++row) {
       const Expr factor = builder.hold(builder.element(rows[row], depth * row_step));
       for (int vector = 0; vector < tile.vectors; ++vector) {
