@@ -76,6 +76,6 @@ def test_the_compiler_says_what_is_needed(run_tool, affine_onnx, arch, needs):
 
 def test_a_processor_that_runs_no_variant_is_told_the_least_that_it_lacks(compile_model, model):
     module = compile_model(model, "--device=cpu,arch=x86-64-v3+aarch64+x86-64-v4")
-    with pytest.raises(tools.CommandError, match="is for aarch64.*; this CPU lacks avx,") as error:
+    with pytest.raises(tools.CommandError, match=r"for aarch64.*; this CPU lacks avx,") as error:
         run_as("Nehalem", module, {})
     assert "avx512" not in str(error.value)

@@ -31,6 +31,7 @@ std::vector<ir::Tensor> call_on_emulated_aarch64(std::span<const std::byte> modu
   const std::string command = fmt::format(
       R"(cd '{}' && "$PLAIT_AARCH64_RUN_MODULE" --module=module.plait {} '--output=*out.npy' >log 2>&1)",
       folder.path(""), inputs.empty() ? "" : "'--input=*in.npy'");
+  // NOLINTNEXTLINE(bugprone-command-processor): the folder is the only part that varies.
   if (const int status = std::system(command.c_str()); status != 0) {
     reject("under qemu, with wait status {}: {}", status, folder.read("log"));
   }
