@@ -293,7 +293,7 @@ class WinogradForm {
     const Expr epilogue =
         with_values(original_.body, joined({sliding_.images, sliding_.positions, Exprs{column_}}),
                     joined({image, positions, Exprs{axes.last()}}));
-    const Expr total = transformed(cases, transforms_.points(), map, element);
+    Expr total = transformed(cases, transforms_.points(), map, element);
     return add("tiles", {.type = {.shape = shape},
                          .body = rewrite(epilogue, ir::ScalarOp::kAccumulator,
                                          [&](const Expr&) { return total; })});

@@ -13,7 +13,7 @@ using ir::Expr;
 // `sum` may be missing.
 Expr plus_multiple(const Expr& sum, double factor, const Expr& term) {
   const auto is = [&](double value) { return std::abs(factor - value) < 1e-12; };
-  const Expr product = is(1) ? term : ir::number(term.type(), factor) * term;
+  Expr product = is(1) ? term : ir::number(term.type(), factor) * term;
   if (!sum) return product;
   return is(-1) ? sum - term : sum + product;
 }

@@ -398,8 +398,8 @@ TEST(Cancellation, StopsEndlessLoopsAndRecursion) {
   for (const char* body : {"^top:\njump ^top", "^top:\ni0 = loop 0, 1, ^top\nreturn",
                            "^top:\ni1 = add i1, 1\ni0 = loop 0, 1, ^top\nreturn",
                            "^top:\ni0 = move 0\njump.le i0, 0, ^top\nreturn",
-                           "jump.eq i.n, 0, ^end\ni.n = sub i.n, 1\ncall @main, i.n\n"
-                           "call @main, i.n\n^end:\nreturn"}) {
+                           ("jump.eq i.n, 0, ^end\ni.n = sub i.n, 1\ncall @main, i.n\n"
+                            "call @main, i.n\n^end:\nreturn")}) {
     Machine machine(fmt::format("export @main(i.n) {{\n{}\n}}", body));
     machine.start(machine.invocation, {100});
     const std::jthread canceller([&] {

@@ -1,6 +1,7 @@
 #include "compiler/import/onnx/signature.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "base/error.h"
@@ -20,12 +21,12 @@ std::set<std::string_view> values_with_time_first(const GraphProto& graph) {
   constexpr std::string_view kMovers[] = {"Einsum",  "Reshape",   "Shape",
                                           "Squeeze", "Transpose", "Unsqueeze"};
   std::set<std::string_view> values;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (takes_time_first(*node)) {
-      if (!node->inputs.empty()) values.insert(node->inputs[0]);
-    } else if (!node->outputs.empty() && values.contains(node->outputs[0]) &&
-               std::ranges::count(kMovers, node->op_type) == 0) {
-      values.insert(node->inputs.begin(), node->inputs.end());
+  for (const NodeProto& node : std::views::reverse(graph.nodes)) {
+    if (takes_time_first(node)) {
+      if (!node.inputs.empty()) values.insert(node.inputs[0]);
+    } else if (!node.outputs.empty() && values.contains(node.outputs[0]) &&
+               std::ranges::count(kMovers, node.op_type) == 0) {
+      values.insert(node.inputs.begin(), node.inputs.end());
     }
   }
   return values;

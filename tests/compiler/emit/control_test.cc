@@ -157,7 +157,8 @@ TEST_P(Control, ALoopStopsOnDataAndGrowsItsTensor) {
                          {{now.dimensions[0] + 1}, {longer}}};
   });
   builder.add_output("row", last.tensors[0]);
-  builder.add_output("trips", builder.compute({}, [&](auto) { return last.dimensions[0]; }));
+  builder.add_output("trips",
+                     builder.compute({}, [&](const Index&) { return last.dimensions[0]; }));
   ir::Program program;
   builder.finish(program);
   expect(program, {{{floats({1, 2}), floats({10})}, {{1, 2, 3, 6, 12}, {3}}},
@@ -170,10 +171,11 @@ TEST_P(Control, BranchesNestInALoopAndUseWhatIsOutside) {
   const ir::Tensor numbers = floats({10, 100});
   const compose::Tensor weights = builder.constant({ElementType::kF32, {2}}, numbers.data);
   const compose::Tensor zero =
-      builder.compute({}, [](auto) { return ir::number(ElementType::kF32, 0); });
+      builder.compute({}, [](const Index&) { return ir::number(ElementType::kF32, 0); });
   const auto body = [&](const ir::Expr& trip, const Values& now) {
     const auto add = [&](const ir::Expr& term) {
-      return Values{{}, {builder.compute({}, [&](auto) { return now.tensors[0]({}) + term; })}};
+      return Values{{},
+                    {builder.compute({}, [&](const Index&) { return now.tensors[0]({}) + term; })}};
     };
     return compose::branch(
         builder, equal(mod(trip, 2), 0), [&] { return add(x({trip}) * weights({0})); },
