@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <chrono>
 
+#include "hal/sanitizers.h"
+
+PLAIT_IF_TSAN(extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
+              extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);)
+
 namespace plait::drivers::vulkan {
 namespace {
 
@@ -54,10 +59,13 @@ std::vector<Clock::time_point> Stopwatch::read(Clock::time_point submitted) cons
   if (!pool_) return times;
 
   std::vector<uint64_t> ticks(marks_);
-  device_.require(
+  // Lavapipe may free a fence of its own here, ordered by a count that ThreadSanitizer cannot see.
+  PLAIT_IF_TSAN(AnnotateIgnoreWritesBegin(__FILE__, __LINE__));
+  const VkResult result =
       device_.vkGetQueryPoolResults(device_.handle(), *pool_, 0, marks_, marks_ * sizeof(uint64_t),
-                                    ticks.data(), sizeof(uint64_t), VK_QUERY_RESULT_64_BIT),
-      "read timestamps");
+                                    ticks.data(), sizeof(uint64_t), VK_QUERY_RESULT_64_BIT);
+  PLAIT_IF_TSAN(AnnotateIgnoreWritesEnd(__FILE__, __LINE__));
+  device_.require(result, "read timestamps");
   const Adapter& adapter = device_.adapter();
   const Calibration anchor =
       adapter.calibrates_timestamps ? calibrate(device_) : Calibration{ticks.back(), now};
