@@ -1,5 +1,6 @@
 #include "compiler/ir/excerpt.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -16,6 +17,12 @@ void Interface::merge(const Interface& other) {
   for (const ValueId tensor : other.tensors) {
     if (known_tensors.insert(tensor).second) tensors.push_back(tensor);
   }
+}
+
+bool is_made_of_constants(const Op& op, const std::vector<bool>& earlier) {
+  return op.is_constant() ||
+         (op.kind == OpKind::kCompute && !op.reduction && symbols_in(op).empty() &&
+          std::ranges::all_of(op.operands(), [&](ValueId operand) { return earlier[operand]; }));
 }
 
 Interface Excerpt::captures(const Function& source, const Interface& given) const {

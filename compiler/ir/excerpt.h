@@ -18,6 +18,10 @@ struct Interface {
   void merge(const Interface& other);
 };
 
+// Whether it is made of constants alone, given the answers for the ops before it. An excerpt does
+// better to repeat such a value than to capture it, as it can then be folded and packed.
+bool is_made_of_constants(const Op& op, const std::vector<bool>& earlier);
+
 struct Excerpt {
   // In order. None is an input.
   std::vector<ValueId> ops;

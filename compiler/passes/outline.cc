@@ -97,15 +97,10 @@ class Outliner {
     return value;
   }
 
-  // What is made of constants alone is repeated too, so that it can be folded and packed.
   void find_constants() {
     std::vector<bool> fixed;
     for (const ir::Op& op : source_.ops) {
-      fixed.push_back(
-          op.is_constant() ||
-          (op.kind == ir::OpKind::kCompute && !op.reduction && ir::symbols_in(op).empty() &&
-           std::ranges::all_of(op.operands(),
-                               [&](ir::ValueId operand) -> bool { return fixed[operand]; })));
+      fixed.push_back(ir::is_made_of_constants(op, fixed));
       repeated_.push_back(fixed.back() || is_repeated(op));
     }
   }

@@ -102,18 +102,11 @@ class Block {
     return interface;
   }
 
-  // Whether it is made of constants alone. Such a value is repeated inside, to be folded and
-  // packed.
+  // Whether it is repeated inside, and not captured.
   bool is_fixed(ir::ValueId root) {
     const std::vector<ir::Op>& ops = builder_.function_.ops;
     for (auto value = static_cast<ir::ValueId>(builder_.fixed_.size()); value <= root; ++value) {
-      const ir::Op& op = ops[value];
-      builder_.fixed_.push_back(
-          op.is_constant() ||
-          (op.kind == ir::OpKind::kCompute && !op.reduction && ir::symbols_in(op).empty() &&
-           std::ranges::all_of(op.operands(), [&](ir::ValueId operand) -> bool {
-             return builder_.fixed_[operand];
-           })));
+      builder_.fixed_.push_back(ir::is_made_of_constants(ops[value], builder_.fixed_));
     }
     return builder_.fixed_[root];
   }

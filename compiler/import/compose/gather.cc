@@ -33,6 +33,12 @@ Expr sole_known_position(const Tensor& x, const Tensor& indices, int axis) {
   return position;
 }
 
+int64_t tuple_length(const Tensor& indices) {
+  const std::optional<int64_t> length = indices.extent(-1).as_integer();
+  if (!length) fail(ErrorCode::kUnsupported, "the last extent of the indices must be static");
+  return *length;
+}
+
 }  // namespace
 
 Expr as_position(const Expr& element) {
@@ -40,12 +46,6 @@ Expr as_position(const Expr& element) {
     reject("indices must be integers, not {}", name_of(element.type()));
   }
   return cast(ElementType::kI64, element);
-}
-
-int64_t tuple_length(const Tensor& indices) {
-  const std::optional<int64_t> length = indices.extent(-1).as_integer();
-  if (!length) fail(ErrorCode::kUnsupported, "the last extent of the indices must be static");
-  return *length;
 }
 
 Tensor take(const Tensor& x, const Tensor& indices, int64_t axis) {

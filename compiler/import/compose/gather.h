@@ -8,8 +8,6 @@ namespace plait::compiler::compose {
 
 // An element of a tensor of indices, as an i64. Throws unless it is an integer.
 Expr as_position(const Expr& element);
-// The last extent, which must be static.
-int64_t tuple_length(const Tensor& indices);
 
 // The axes of `indices` take the place of `axis`.
 Tensor take(const Tensor& x, const Tensor& indices, int64_t axis);
