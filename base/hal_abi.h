@@ -76,7 +76,7 @@ namespace plait {
   X(kShareDerived, "hal.share.derived", "iir:r")                                                   \
   /* (index in Program.parts): the next queue operations are that function's steps */              \
   X(kEnterPart, "hal.enter.part", "i:")                                                            \
-  /* (index in Program.imports, wait, tensors...): calls it, and may suspend the invocation */     \
+  /* (index of an import or a pinned one, wait, tensors...): calls it, and may suspend */          \
   X(kImportCall, "hal.import.call", "ir*:")                                                        \
   /* (position) -> a result of that call, once: its done fence, and then its tensors. Each of */   \
   /* those is writable, and shares its memory with nothing. */                                     \

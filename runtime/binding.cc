@@ -157,6 +157,24 @@ std::vector<Ref<Binding>> Binding::bind(std::span<const Ref<Program>> programs,
   return bindings;
 }
 
+Ref<Binding> Binding::select(std::span<const size_t> places, const Program& program) const try {
+  const schema::ProgramT& stored = program.module()->program();
+  auto binding = make_ref<Binding>();
+  for (size_t i = 0; i < places.size(); ++i) {
+    DeviceSpec spec = DeviceSpec::parse(descriptions_[places[i]].spec);
+    spec.name = descriptions_[places[i]].name;
+    keep_compiled_kinds(spec, stored, i);
+    binding->add(devices_[places[i]], spec, stored);
+  }
+  return binding;
+} catch (const Error& error) {
+  throw error.at(program.module()->name());
+}
+
+size_t Binding::place_of(const hal::Device* device) const {
+  return std::ranges::find(devices_, device, &std::shared_ptr<hal::Device>::get) - devices_.begin();
+}
+
 void Binding::add(std::shared_ptr<hal::Device> device, const DeviceSpec& spec,
                   const schema::ProgramT& program) {
   const size_t index = devices_.size();

@@ -39,6 +39,11 @@ class Binding final : public Object {
   static std::vector<Ref<Binding>> bind(std::span<const Ref<Program>> programs,
                                         std::span<const DeviceSpec> overrides);
 
+  // A binding of `program` to these of this one's devices. Throws if one cannot run its code.
+  Ref<Binding> select(std::span<const size_t> places, const Program& program) const;
+  // The index of one of its devices.
+  size_t place_of(const hal::Device* device) const;
+
   // These take a logical device's index or kHostDevice, which gives a null device, and throw on
   // anything else.
   hal::Device* device(int64_t index) const;

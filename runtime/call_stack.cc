@@ -57,10 +57,7 @@ Ref<hal::Fence> CallStack::run(Watch* watch) {
     if (watch != nullptr) watch->enter_bytecode();
     if (invocations_[top].run() == vm::Invocation::State::kReturned) {
       if (stack_.size() == 1) return nullptr;
-      const std::span<const vm::Value> returned = results();
-      stack_.pop_back();
-      hosts_[stack_.back()].passed.assign(returned.begin(), returned.end());
-      invocations_[top].reset();
+      return_to_caller();
       continue;
     }
     HalHost& caller = hosts_[top];
@@ -70,9 +67,31 @@ Ref<hal::Fence> CallStack::run(Watch* watch) {
     const Link& link = context_.modules()[top]->links[*import];
     check_arguments(link.signature(), caller.passed);
     if (link.host) return call_host(caller, link, watch);
-    start(link.program, *link.function, caller.passed);
-    caller.passed.clear();
+    call_module(caller, link);
   }
+}
+
+void CallStack::call_module(HalHost& caller, const Link& link) {
+  if (link.uses_state) {
+    state_users_.push_back(stack_.size());
+    caller.fences.assign({object_in<hal::Fence>(caller.passed[0]), state_settled_.get()});
+    std::erase(caller.fences, nullptr);
+    caller.passed[0] = Ref<Object>(caller.join_fences());
+  }
+  start(link.program, *link.function, caller.passed);
+  caller.passed.clear();
+}
+
+void CallStack::return_to_caller() {
+  const std::span<const vm::Value> returned = results();
+  vm::Invocation& callee = invocations_[stack_.back()];
+  stack_.pop_back();
+  if (!state_users_.empty() && state_users_.back() == stack_.size()) {
+    state_users_.pop_back();
+    state_settled_ = Ref(object_in<hal::Fence>(returned[0]));
+  }
+  hosts_[stack_.back()].passed.assign(returned.begin(), returned.end());
+  callee.reset();
 }
 
 void CallStack::check_arguments(const schema::SignatureT& callee,
@@ -124,6 +143,8 @@ void CallStack::reset() noexcept {
   }
   stack_.clear();
   host_call_ = nullptr;
+  state_settled_ = nullptr;
+  state_users_.clear();
 }
 
 }  // namespace plait::runtime

@@ -39,6 +39,8 @@ class CallStack {
  private:
   HalHost& push(size_t module);
   void check_arguments(const schema::SignatureT& callee, std::span<const vm::Value> passed);
+  void call_module(HalHost& caller, const Link& link);
+  void return_to_caller();
   Ref<hal::Fence> call_host(HalHost& caller, const Link& link, Watch* watch);
 
   const Context& context_;
@@ -48,6 +50,10 @@ class CallStack {
 
   std::vector<size_t> stack_;
   Ref<HostCall> host_call_;  // The one that it waits for, if any.
+  // Calls on different devices may overlap, but not those that use the state. This is the end of
+  // the latest, and `state_users_` has the depths of those that are under way.
+  Ref<hal::Fence> state_settled_;
+  std::vector<size_t> state_users_;
   InputCheck input_check_;
 };
 

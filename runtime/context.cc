@@ -33,14 +33,20 @@ Context::Context(const Parts& parts, std::span<const DeviceSpec> overrides,
   const std::vector<std::vector<Link>> links = link_imports(parts);
   const auto parameters = find_parameters(parts.programs, files);
   const std::vector<Ref<Binding>> bindings = Binding::bind(parts.programs, overrides);
-  size_t globals = 0;
-  for (size_t i = 0; i < parts.programs.size(); ++i) {
-    const Ref<vm::Module>& module = parts.programs[i]->module();
-    modules_.emplace_back(new LinkedModule{
-        parts.programs[i], links[i], parameters[i], bindings[i], globals, {module, hal_imports()}});
-    globals += module->program().state.size();
+  std::vector<size_t> first_globals = {0};
+  for (const Ref<Program>& program : parts.programs) {
+    first_globals.push_back(first_globals.back() + program->module()->program().state.size());
   }
-  state_ = make_ref<State>(globals);
+  for (const PlacedProgram& placed : place_programs(parts, links, bindings)) {
+    const Ref<Program>& program = parts.programs[placed.program];
+    modules_.emplace_back(new LinkedModule{program,
+                                           placed.links,
+                                           parameters[placed.program],
+                                           placed.binding,
+                                           first_globals[placed.program],
+                                           {program->module(), hal_imports()}});
+  }
+  state_ = make_ref<State>(first_globals.back());
   if (!parts.host_functions.empty()) {
     const DeviceSpec host = DeviceSpec::parse("host=cpu,threads=1,spin=0");
     host_device_ = std::move(drivers::open_devices({&host, 1})[0]);

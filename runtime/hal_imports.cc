@@ -280,7 +280,8 @@ void await(NativeCall& call) {
 void import_call(NativeCall& call) {
   HalHost& host = host_of(call);
   const int64_t index = call.integer();
-  if (index < 0 || index >= std::ssize(host.module.program().imports)) {
+  const schema::ProgramT& program = host.module.program();
+  if (index < 0 || index >= std::ssize(program.imports) + std::ssize(program.pinned_imports)) {
     reject("import {} does not exist", index);
   }
   host.passed.assign(1, Ref<Object>(take_fence(call)));

@@ -1,6 +1,8 @@
 #include "runtime/linking.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <string>
 
 #include "base/error.h"
@@ -47,6 +49,73 @@ Link find_link(const Parts& parts, const std::vector<Link>& offered,
   return found[0];
 }
 
+class Placer {
+ public:
+  Placer(const Parts& parts, std::span<const std::vector<Link>> links,
+         std::span<const Ref<Binding>> bindings)
+      : programs_(parts.programs), links_(links), bindings_(bindings) {}
+
+  std::vector<PlacedProgram> run() && {
+    Moves none(all().descriptions().size());
+    std::iota(none.begin(), none.end(), 0);
+    for (size_t program = 0; program + 1 < programs_.size(); ++program) {
+      positions_[{program, none}] = program;
+      placed_.push_back({program, bindings_[program]});
+    }
+    for (size_t program = 0; program + 1 < programs_.size(); ++program) {
+      placed_[program].links = links_of(program, none);
+    }
+    const size_t last = programs_.size() - 1;
+    placed_.push_back({last, bindings_[last], links_of(last, none)});
+    return std::move(placed_);
+  }
+
+ private:
+  // For each of the context's devices, the one that does its work.
+  using Moves = std::vector<size_t>;
+
+  const Binding& all() const { return *bindings_.back(); }
+  size_t home_of(size_t program, size_t device) const {
+    return all().place_of(bindings_[program]->device(static_cast<int64_t>(device)));
+  }
+
+  size_t position_of(size_t program, const Moves& moves) {
+    if (const auto found = positions_.find({program, moves}); found != positions_.end()) {
+      return found->second;
+    }
+    std::vector<size_t> places;
+    for (size_t device = 0; device < programs_[program]->devices().size(); ++device) {
+      places.push_back(moves[home_of(program, device)]);
+    }
+    placed_.push_back(
+        {program, all().select(places, *programs_[program]), links_of(program, moves)});
+    return positions_[{program, moves}] = placed_.size() - 1;
+  }
+
+  std::vector<Link> links_of(size_t program, const Moves& moves) {
+    std::vector<Link> links = links_[program];
+    for (Link& link : links) {
+      if (!link.host) link.program = position_of(link.program, moves);
+    }
+    for (const auto& pinned : programs_[program]->module()->program().pinned_imports) {
+      Link& link = links.emplace_back(links_[program][pinned->callee]);
+      if (link.host) continue;
+      Moves more = moves;
+      if (!programs_[link.program]->devices().empty()) {
+        more[home_of(link.program, 0)] = moves[home_of(program, pinned->device)];
+      }
+      link.program = position_of(link.program, more);
+    }
+    return links;
+  }
+
+  std::span<const Ref<Program>> programs_;
+  std::span<const std::vector<Link>> links_;
+  std::span<const Ref<Binding>> bindings_;
+  std::map<std::pair<size_t, Moves>, size_t> positions_;
+  std::vector<PlacedProgram> placed_;
+};
+
 }  // namespace
 
 std::vector<std::vector<Link>> link_imports(const Parts& parts) {
@@ -65,10 +134,21 @@ std::vector<std::vector<Link>> link_imports(const Parts& parts) {
     }
     for (const auto* function :
          std::span(program.info().functions, program.info().function_count)) {
-      offered.push_back({.function = static_cast<const Function*>(function), .program = index});
+      Link link = {.function = static_cast<const Function*>(function), .program = index};
+      link.uses_state = link.signature().uses_state ||
+                        std::ranges::any_of(link.signature().imports, [&](uint32_t import) {
+                          return links[index][import].uses_state;
+                        });
+      offered.push_back(link);
     }
   }
   return links;
+}
+
+std::vector<PlacedProgram> place_programs(const Parts& parts,
+                                          std::span<const std::vector<Link>> links,
+                                          std::span<const Ref<Binding>> bindings) {
+  return Placer(parts, links, bindings).run();
 }
 
 StateUse state_use_of(const std::vector<std::unique_ptr<LinkedModule>>& modules, size_t module,

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "base/ref.h"
@@ -24,7 +25,8 @@ struct Parts {
 struct Link {
   Ref<HostFunction> host;
   const Function* function = nullptr;
-  size_t program = 0;
+  size_t program = 0;  // In a context, its position among the modules.
+  bool uses_state = false;
 
   const schema::SignatureT& signature() const {
     return host ? host->signature() : function->signature();
@@ -35,6 +37,20 @@ struct Link {
 // program provides each, and could fit its signature.
 std::vector<std::vector<Link>> link_imports(const Parts& parts);
 
+// A program on some of a context's devices.
+struct PlacedProgram {
+  size_t program;
+  Ref<Binding> binding;
+  std::vector<Link> links;  // For its imports, and then for its pinned imports.
+};
+
+// Takes the links and the binding of each program. Gives the programs in order, and before the last
+// a replica of a dependency for each other choice of devices that pinned imports make for it.
+std::vector<PlacedProgram> place_programs(const Parts& parts,
+                                          std::span<const std::vector<Link>> links,
+                                          std::span<const Ref<Binding>> bindings);
+
+// Replicas of a module share its parameters and its globals.
 struct LinkedModule {
   const Ref<Program> program;
   const std::vector<Link> links;

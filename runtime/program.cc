@@ -111,6 +111,11 @@ void Program::read_links() {
       if (import >= imports_.size()) reject("import {} does not exist", import);
     }
   }
+  for (const auto& pinned : program.pinned_imports) {
+    if (pinned->callee >= imports_.size() || pinned->device >= devices_.size()) {
+      reject("import {} on device {} does not exist", pinned->callee, pinned->device);
+    }
+  }
   for (const auto& variable : program.state) {
     const std::optional<ElementType> type = element_type_from_code(variable->element_type);
     if (!type) reject("the global {} has an unknown element type", quote(variable->name));

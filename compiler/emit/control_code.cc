@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "compiler/emit/frame_code.h"
+#include "compiler/emit/link_code.h"
 #include "compiler/emit/scalar_loop_code.h"
 #include "compiler/ir/control.h"
 #include "compiler/ir/draw.h"
@@ -23,7 +24,10 @@ class ControlCode {
         function_(function),
         frame_(module, function),
         code_(frame_.code()),
-        done_(code_.argument(0)) {}
+        done_(code_.argument(0)),
+        has_lanes_(std::ranges::any_of(function.ops, [&](const ir::Op& op) {
+          return op.kind == ir::OpKind::kCall && pin_of(op).has_value();
+        })) {}
 
   void emit(std::span<const LoadedConstants> constants) {
     for (const auto& [input, tensor] : frame_.enter()) held_[input] = {tensor, done_};
@@ -41,7 +45,7 @@ class ControlCode {
         if (users[operand].back() == value && !returned[operand]) release(operand);
       }
     }
-    vm::Operands results = {done_};
+    vm::Operands results = {settle()};
     for (const ir::Expr& dimension : function_.returned_dimensions) {
       results.push_back(value_of(dimension));
     }
@@ -129,7 +133,55 @@ class ControlCode {
     return results;
   }
 
-  Registers invoke(const std::string& callee, const vm::Operands& arguments) {
+  bool is_imported(const std::string& callee) const { return module_.imports.contains(callee); }
+
+  // The device of a pinned call of an import.
+  std::optional<int> pin_of(const ir::Op& call) const {
+    const auto imported = [&](const std::string& callee) { return is_imported(callee); };
+    if (!call.device || std::ranges::none_of(ir::callees_of(call), imported)) return std::nullopt;
+    return *call.device % static_cast<int>(module_.devices.size());
+  }
+
+  // Where imports are pinned, each device has a lane of calls, which wait only for the one before
+  // and for their arguments. A call in a lane writes nothing that others may read.
+  std::optional<int> lane_of(const ir::Op& call) const {
+    if (!has_lanes_ || !call.is(ir::Call::Form::kOnce) || is_draw(call)) return std::nullopt;
+    if (is_imported(call.call.callee)) return pin_of(call);
+    const ir::Function& callee = *module_.sources.at(call.call.callee);
+    const auto work = std::ranges::find_if(callee.ops, &ir::Op::runs_on_device);
+    if (!callee.is_straight() || work == callee.ops.end() ||
+        std::ranges::any_of(callee.ops, &ir::Op::consumed)) {
+      return std::nullopt;
+    }
+    return work->device;
+  }
+
+  vm::Reference join(vm::Operands fences) {
+    if (fences.size() == 1) return std::get<vm::Register>(fences[0]);
+    return hal(HalImport::kJoin, std::move(fences))[0];
+  }
+
+  vm::Reference enter_lane(int lane, const ir::Op& call) {
+    vm::Operands fences = {lanes_.try_emplace(lane, done_).first->second};
+    for (const ir::ValueId tensor : call.call.tensors) {
+      const auto maker = made_in_lanes_.find(tensor);
+      if (maker == made_in_lanes_.end() || maker->second == lane) continue;
+      fences.emplace_back(held_.at(tensor).ready);
+    }
+    return join(std::move(fences));
+  }
+
+  // Ends the lanes, and gives a fence for all the work so far.
+  vm::Reference settle() {
+    vm::Operands fences;
+    for (const auto& [lane, fence] : std::exchange(lanes_, {})) fences.emplace_back(fence);
+    made_in_lanes_.clear();
+    if (!fences.empty()) done_ = join(std::move(fences));
+    return done_;
+  }
+
+  Registers invoke(const ir::Op& op, const std::string& callee, vm::Operands arguments) {
+    if (is_imported(callee)) arguments.emplace_back(link_of(module_, callee, pin_of(op)));
     return code_.call(module_.functions.at(callee)->id(), arguments);
   }
 
@@ -144,10 +196,10 @@ class ControlCode {
     const vm::Label otherwise = code_.new_label();
     const vm::Label end = code_.new_label();
     code_.jump_unless(value_of(op.body), otherwise);
-    Registers results = invoke(op.call.callee, arguments);
+    Registers results = invoke(op, op.call.callee, arguments);
     code_.jump(end);
     code_.place(otherwise);
-    hand_over(invoke(op.call.otherwise, arguments), results);
+    hand_over(invoke(op, op.call.otherwise, arguments), results);
     code_.place(end);
     return results;
   }
@@ -205,7 +257,7 @@ class ControlCode {
       hal(HalImport::kAwait, {earlier});
       code_.move(earlier, carried[0]);
     }
-    Registers next = invoke(op.call.callee, arguments);
+    Registers next = invoke(op, op.call.callee, arguments);
     const vm::Register again = next[1];
     next.erase(next.begin() + 1);
     hand_over(next, carried);
@@ -216,6 +268,7 @@ class ControlCode {
 
   void use_global(ir::ValueId value) {
     const ir::Op& op = function_.ops[value];
+    settle();
     vm::Operands arguments = {module_.globals.at(op.call.callee)};
     for (const ir::Expr& dimension : op.details) arguments.push_back(value_of(dimension));
     if (op.is(ir::Call::Form::kStore)) {
@@ -231,7 +284,8 @@ class ControlCode {
 
   void call(ir::ValueId value) {
     const ir::Op& op = function_.ops[value];
-    vm::Operands arguments = {done_};
+    const std::optional<int> lane = lane_of(op);
+    vm::Operands arguments = {lane ? enter_lane(*lane, op) : settle()};
     for (const ir::Expr& dimension : op.details) arguments.push_back(value_of(dimension));
     for (const ir::ValueId tensor : op.call.tensors) {
       arguments.emplace_back(held_.at(tensor).tensor);
@@ -239,20 +293,21 @@ class ControlCode {
     const auto tensors = ir::results_of(function_, value);
     const Registers results =
         is_draw(op)                               ? draw()
-        : op.call.form == ir::Call::Form::kOnce   ? invoke(op.call.callee, arguments)
+        : op.call.form == ir::Call::Form::kOnce   ? invoke(op, op.call.callee, arguments)
         : op.call.form == ir::Call::Form::kBranch ? branch(op, arguments)
                                                   : loop(op, tensors.size(), arguments);
 
     const std::string place =
         op.sources.empty() ? "function " + quote(op.call.callee) : quote(op.sources[0]);
-    done_ = results[0];
+    (lane ? lanes_.at(*lane) : done_) = results[0];
     size_t position = 0;
     for (const ir::Expr& symbol : op.defines) {
       ++position;
       frame_.bind(symbol, results[position], fmt::format("{}: dimension {}", place, position - 1));
     }
     for (const ir::ValueId result : tensors) {
-      held_[result] = {results[++position], done_};
+      held_[result] = {results[++position], results[0]};
+      if (lane) made_in_lanes_[result] = *lane;
       frame_.bind(function_.ops[result].type.shape, results[position],
                   fmt::format("{}: result {}", place, result - value - 1));
     }
@@ -263,7 +318,10 @@ class ControlCode {
   FrameCode frame_;
   vm::FunctionBuilder& code_;
 
-  vm::Reference done_;  // Covers all the work so far.
+  vm::Reference done_;  // Covers all the work before that of the lanes.
+  const bool has_lanes_;
+  std::map<int, vm::Reference> lanes_;  // By device, the end of its latest call.
+  std::map<ir::ValueId, int> made_in_lanes_;
   std::map<ir::ValueId, Held> held_;
 };
 

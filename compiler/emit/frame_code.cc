@@ -25,7 +25,8 @@ void declare_function(ModuleCode& module, const ir::Function& function) {
   const auto kinds = [](size_t dimensions, size_t tensors) {
     return "r" + std::string(dimensions, 'i') + std::string(tensors, 'r');
   };
-  const std::string type = kinds(function.arguments.size(), function.inputs().size()) + ":" +
+  const char* link = function.linkage == ir::Linkage::kImported ? "i" : "";
+  const std::string type = kinds(function.arguments.size(), function.inputs().size()) + link + ":" +
                            kinds(function.returned_dimensions.size(), function.outputs.size());
   module.functions[function.name] = function.linkage == ir::Linkage::kExported
                                         ? &module.builder.export_function(function.name, type)

@@ -1,5 +1,7 @@
 #include "compiler/emit/link_code.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "compiler/emit/frame_code.h"
 #include "compiler/emit/signature.h"
@@ -37,10 +39,26 @@ void describe_effects(schema::SignatureT& signature, const ir::Effects& effects,
   }
 }
 
+int64_t link_of(ModuleCode& module, const std::string& name, std::optional<int> device) {
+  const int64_t import = module.imports.at(name);
+  if (!device) return import;
+  auto& pinned = module.builder.program().pinned_imports;
+  const auto fits = [&](const auto& old) {
+    return old->callee == import && old->device == *device;
+  };
+  const int64_t position = std::ranges::find_if(pinned, fits) - pinned.begin();
+  if (position == std::ssize(pinned)) {
+    schema::PinnedImportT& entry = *pinned.emplace_back(std::make_unique<schema::PinnedImportT>());
+    entry.callee = import;
+    entry.device = *device;
+  }
+  return std::ssize(module.imports) + position;
+}
+
 void emit_import(ModuleCode& module, const ir::Function& function) {
   FrameCode frame(module, function);
   vm::FunctionBuilder& code = frame.code();
-  vm::Operands arguments = {module.imports.at(function.name), code.argument(0)};
+  vm::Operands arguments = {code.argument(1 + function.inputs().size()), code.argument(0)};
   for (const auto& [input, tensor] : frame.enter()) arguments.emplace_back(tensor);
   module.call(code, HalImport::kImportCall, std::move(arguments));
 

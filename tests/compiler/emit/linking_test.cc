@@ -1,7 +1,11 @@
 // Imports, from other modules and from the application.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <atomic>
 #include <future>
+#include <mutex>
 #include <thread>
 
 #include "tests/base/rejects.h"
@@ -103,6 +107,104 @@ TEST(Linking, SaysWhatDoesNotFit) {
                  R"(function "cell": result 0: axis 0 is 1, not 2)");
   EXPECT_REJECTS(link(twice, {}, {{one, "(?xi64) -> (2xi64)"}}).call("main", {tensor({1, 2})}),
                  "result 0 must be 2xi64, not 1xi64");
+}
+
+// Calls `cell` on devices 1, 0 and 1, and adds the last two results.
+const std::string kSpread = kImportOfCell + R"(
+  function main {
+    %x = input i64[n]
+    call cell(%x) on 1
+    %a = result i64[n]
+    call cell(%x) on 0
+    %b = result i64[n]
+    call cell(%b) on 3
+    %c = result i64[n]
+    %y = compute i64[n] (i) 1000 * %a[i] + %c[i] on 0 from "sum"
+    return %y
+  })";
+
+// Notes the dispatches as they end, as "LABEL on DEVICE".
+struct Ledger {
+  static void note(void* self, const plait_dispatch_info* dispatch) {
+    auto& ledger = *static_cast<Ledger*>(self);
+    const std::scoped_lock lock(ledger.mutex);
+    ledger.lines.push_back(fmt::format("{} on {}", dispatch->label, dispatch->device));
+  }
+
+  Session link(const vm::ModuleImage& image, const std::vector<Module>& dependencies) {
+    std::vector<plait_module*> modules;
+    for (const Module& module : dependencies) modules.push_back(module.get());
+    return Session(image, {},
+                   {.on_dispatch = note,
+                    .user_data = this,
+                    .dependency_count = modules.size(),
+                    .dependencies = modules.data()});
+  }
+
+  std::mutex mutex;
+  std::vector<std::string> lines;
+};
+
+TEST(PinnedImports, RunOnTheirDeviceWithAllThatTheyCall) {
+  const Module inner = load(image_of(R"(
+    function triple { %x = input i64[n]
+      %tripled = compute i64[n] (i) 3 * %x[i]
+      return %tripled })"));
+  const Module cell = load(image_of(R"(
+    imported function triple { %x = input i64[n]
+      %y = result i64[n]
+      return %y }
+    function cell { %x = input i64[n]
+      call triple(%x)
+      %y = result i64[n]
+      return %y })"));
+  Ledger ledger;
+  const Session session =
+      ledger.link(image_of(kSpread, {"cpu", "cpu,memory=private"}), {inner, cell});
+  EXPECT_EQ(count_devices(session), 2);
+  EXPECT_EQ(read(session.call("main", {tensor({1, 2})})), (Integers{3009, 6018}));
+  std::ranges::sort(ledger.lines);
+  EXPECT_EQ(ledger.lines,
+            (std::vector<std::string>{"sum on 0", "tripled on 0", "tripled on 1", "tripled on 1"}));
+  EXPECT_EQ(read(session.start("main", {tensor({5})})), Integers{15045});
+}
+
+TEST(PinnedImports, OverlapOnDifferentDevices) {
+  // The first call, on device 1, is not seen to end until the second, on device 0, has.
+  std::atomic<bool> second_has_ended = false;
+  const auto hold = [](void* flag, const plait_dispatch_info* dispatch) {
+    auto& ended = *static_cast<std::atomic<bool>*>(flag);
+    if (dispatch->device == 1) return ended.wait(false);
+    ended = true;
+    ended.notify_all();
+  };
+  const Module cell = load(image_of(cell_of("i64[n]", "%x[i] * 3")));
+  plait_module* const dependency = cell.get();
+  const Session session(image_of(kSpread, {"cpu", "cpu"}), {},
+                        {.on_dispatch = hold,
+                         .user_data = &second_has_ended,
+                         .dependency_count = 1,
+                         .dependencies = &dependency});
+  EXPECT_EQ(read(session.start("main", {tensor({1})})), Integers{3009});
+}
+
+TEST(PinnedImports, ShareTheirStateAndKeepItsOrder) {
+  const Module cell = load(image_of(R"(
+    global count = zeros i64[]
+    function cell { %x = input i64[n]
+      %count = load count i64[]
+      %next = compute i64[] () %count[] + 1
+      store count = %next
+      %y = compute i64[n] (i) 10 * %x[i] + %next[]
+      return %y })"));
+  const Session session = link(image_of(kSpread, {"cpu", "cpu,memory=private,slow=50"}), {cell});
+  EXPECT_EQ(read(session.start("main", {tensor({0})})), Integers{1023});
+  EXPECT_EQ(read(session.call("main", {tensor({0})})), Integers{4056});
+}
+
+TEST(PinnedImports, MayBeHostFunctions) {
+  const Session session = link(image_of(kSpread, {"cpu", "cpu,memory=private"}), {}, {{unchanged}});
+  EXPECT_EQ(read(session.call("main", {tensor({1, 2})})), (Integers{1001, 2002}));
 }
 
 TEST(HostFunctions, TheDocumentedOneWorksAndFails) {
