@@ -3,11 +3,14 @@
 #include <numeric>
 
 #include "compiler/codegen/cpu/tile_routine.h"
+#include "compiler/ir/dispatch.h"
 
 namespace plait::compiler {
 namespace {
 
 using ir::Expr;
+
+constexpr int kShortEpilogue = 12;
 
 class ContractionLowering {
  public:
@@ -57,8 +60,15 @@ class ContractionLowering {
     }
     const Expr tap = ir::flatten_index(extents_of(contraction_.taps), contraction_.taps);
     const Expr entry = builder_.element(table_, tap * schedule_.block_rows + row_ - rows_.begin);
-    builder_.loops(contraction_.taps, [&] {
-      builder_.loop(row_, rows_, 1, [&] { builder_.assign(entry, row_address); });
+    if (contraction_.taps.empty())
+      return builder_.loop(row_, rows_, 1, [&] { builder_.assign(entry, row_address); });
+    // With a short depth, listing takes as long as multiplying, unless it is done in vectors and
+    // the divisions that find a row's position stay outside the loops over the taps.
+    const int lanes = tile().lanes * size_of(routine_.type) / size_of(ElementType::kI64);
+    builder_.loop(row_, rows_, lanes, [&] {
+      builder_.lanes(row_, lanes, rows_.end() - row_, [&] {
+        builder_.loops(contraction_.taps, [&] { builder_.assign(entry, row_address); });
+      });
     });
   }
 
@@ -166,8 +176,11 @@ class ContractionLowering {
     }
     const Expr total = builder_.element(
         totals_, first_total + (row_ - rows.begin) * tile().columns() + column - first_column);
+    // An activation is one long chain of instructions, so several vectors go through it together.
+    const int wide =
+        ir::cost_of(nest_.body) > kShortEpilogue ? tile().part_columns() : tile().lanes;
     builder_.loop(row_, rows, 1, [&] {
-      builder_.vector_loop(column, columns, tile().lanes, tile().lanes, [&](int) {
+      builder_.vector_loop(column, columns, wide, tile().lanes, [&](int) {
         builder_.assign(nest_.target, with_total(nest_.body, total));
       });
     });
