@@ -5,15 +5,16 @@ find_package(SPIRV-Tools-opt REQUIRED CONFIG)
 find_package(glslang REQUIRED CONFIG)
 
 plait_library(plait_compiler_codegen
-  SOURCES contraction.cc cpu_target.cc executable.cc half_floats.cc kernel.cc kernel_builder.cc
+  SOURCES choices.cc
+          contraction.cc cpu_target.cc executable.cc half_floats.cc kernel.cc kernel_builder.cc
           math.cc nest.cc sort_rows.cc storage_types.cc
           cpu/lower_cases.cc cpu/lower_contraction.cc cpu/lower_dispatch.cc cpu/lower_nest.cc cpu/schedule.cc
-          cpu/lower_sort.cc cpu/tile_routine.cc
+          cpu/lower_sort.cc cpu/schedule_space.cc cpu/tile_routine.cc
           gpu/columns.cc gpu/lower_dispatch.cc gpu/quads.cc gpu/rows.cc gpu/tiles.cc
           gpu/merges.cc gpu/series.cc gpu/transpose.cc gpu/workgroup.cc
           llvm/arithmetic.cc llvm/backend.cc llvm/emitter.cc llvm/linker.cc
           spirv/glsl.cc spirv/glsl_operations.cc spirv/glslang.cc
   PUBLIC plait_compiler_ir
-  PRIVATE ${PLAIT_LLD_ELF} ${PLAIT_LLD_COMMON} LLVM z zstd Threads::Threads
+  PRIVATE ${PLAIT_LLD_ELF} ${PLAIT_LLD_COMMON} LLVM z zstd Threads::Threads xxhash
           glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)
 target_include_directories(plait_compiler_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

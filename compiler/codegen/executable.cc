@@ -128,6 +128,7 @@ void write_text(const std::string& path, std::string_view text) {
 
 struct ExecutableBuilder::State {
   Target target;
+  Chooser chooser;
   std::vector<NamedKernel> kernels;
   std::vector<std::string> notes;  // For each kernel: its schedule and its dispatches.
   std::unordered_map<std::string, int> kernel_by_structure;
@@ -139,7 +140,7 @@ struct ExecutableBuilder::State {
     if (check_ids.emplace(message, checks.size() + 1).second) checks.push_back(message);
   }
 
-  Launch add(LoweredKernel lowered, const std::string& label) {
+  Launch add(LoweredKernel lowered, const Site& site, const Choices& choices) {
     Launch launch = {.workgroups = lowered.workgroups, .scratch_bytes = lowered.scratch_bytes};
     for (const ir::ValueId value : lowered.values)
       launch.arguments.emplace_back(Launch::AddressOf{value});
@@ -156,13 +157,15 @@ struct ExecutableBuilder::State {
     const auto [entry, is_new] = kernel_by_structure.emplace(structure, kernels.size());
     launch.kernel = entry->second;
     if (is_new) {
-      kernels.push_back({fmt::format("kernel{}{}", launch.kernel, identifier_from(label)),
+      kernels.push_back({fmt::format("kernel{}{}", launch.kernel, identifier_from(site.label)),
                          std::move(lowered.kernel)});
       notes.push_back(fmt::format("target: {}\nschedule: {}\nworkgroups: {}\nscratch bytes: {}\n",
                                   target.name(), fmt::join(lowered.schedule, "\nschedule: "),
                                   to_string(launch.workgroups), to_string(launch.scratch_bytes)));
+      notes.back() += fmt::format("key: {}\n", site.key());
+      for (const std::string& line : choices.describe()) notes.back() += "choice: " + line + "\n";
     }
-    notes[launch.kernel] += fmt::format("dispatch: {}\n", printable(label));
+    notes[launch.kernel] += fmt::format("dispatch: {}\n", printable(site.label));
     return launch;
   }
 
@@ -178,8 +181,8 @@ struct ExecutableBuilder::State {
   }
 };
 
-ExecutableBuilder::ExecutableBuilder(Target target)
-    : state_(std::make_unique<State>(std::move(target))) {
+ExecutableBuilder::ExecutableBuilder(Target target, Chooser chooser)
+    : state_(std::make_unique<State>(std::move(target), std::move(chooser))) {
   if (state_->target.kind == "vulkan") state_->add_check(std::string(kLoopLimitCheck));
 }
 
@@ -187,12 +190,15 @@ ExecutableBuilder::~ExecutableBuilder() = default;
 
 std::vector<Launch> ExecutableBuilder::add(const ir::Function& function,
                                            const ir::Dispatch& dispatch) {
+  const Site site = {Site::kKernel, state_->target.name(), function, dispatch.ops, dispatch.label};
+  Choices choices(state_->chooser, site);
   if (const std::optional<CpuTarget>& cpu = state_->target.cpu) {
-    return {state_->add(lower_for_cpu(function, dispatch, *cpu, state_->routines), dispatch.label)};
+    return {state_->add(lower_for_cpu(function, dispatch, *cpu, choices, state_->routines), site,
+                        choices)};
   }
   std::vector<Launch> launches;
-  for (LoweredKernel& lowered : lower_for_gpu(function, dispatch))
-    launches.push_back(state_->add(std::move(lowered), dispatch.label));
+  for (LoweredKernel& lowered : lower_for_gpu(function, dispatch, choices))
+    launches.push_back(state_->add(std::move(lowered), site, choices));
   return launches;
 }
 

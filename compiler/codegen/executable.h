@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/codegen/choices.h"
 #include "compiler/codegen/cpu_target.h"
 #include "compiler/ir/dispatch.h"
 
@@ -49,7 +50,7 @@ struct Executable {
 
 class ExecutableBuilder {
  public:
-  explicit ExecutableBuilder(Target target);
+  ExecutableBuilder(Target target, Chooser chooser);
   ~ExecutableBuilder();
 
   // Schedules the dispatch, and lowers it to launches that run one after another. Kernels that do

@@ -53,7 +53,8 @@ Target layout_target_of(const DeviceSpec& device) {
 }
 
 Kernels generate_kernels(const ir::Program& program, std::span<const Schedule> schedules,
-                         std::span<const DeviceSpec> devices, const std::string& dump_folder,
+                         std::span<const DeviceSpec> devices, const Chooser& chooser,
+                         const std::string& dump_folder,
                          const std::function<void(int, int)>& progress) {
   Kernels kernels;
   kernels.executables_of.resize(devices.size());
@@ -65,7 +66,7 @@ Kernels generate_kernels(const ir::Program& program, std::span<const Schedule> s
     for (const Target& target : targets_of(devices[device])) {
       indices.push_back(static_cast<int>(std::ranges::find(targets, target) - targets.begin()));
       if (indices.back() == std::ssize(targets))
-        builders.emplace_back(targets.emplace_back(target));
+        builders.emplace_back(targets.emplace_back(target), chooser);
     }
     return indices;
   };

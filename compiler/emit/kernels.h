@@ -33,7 +33,8 @@ struct Kernels {
 // `schedules` has an entry for each function. `dump_folder` and `progress` are as
 // ExecutableBuilder::finish takes them; each of several targets dumps to a subfolder with its name.
 Kernels generate_kernels(const ir::Program& program, std::span<const Schedule> schedules,
-                         std::span<const DeviceSpec> devices, const std::string& dump_folder,
+                         std::span<const DeviceSpec> devices, const Chooser& chooser,
+                         const std::string& dump_folder,
                          const std::function<void(int, int)>& progress);
 
 // What MemoryPlan::scratch holds, from a function's launches. A CPU needs scratch for each thread,

@@ -173,16 +173,18 @@ void split(ir::Function& function, ir::ValueId value, int64_t terms, bool stays_
 
 }  // namespace
 
-void split_reductions(ir::Function& function) {
+void split_reductions(ir::Function& function, const OpChoices& choices) {
   const auto count = static_cast<ir::ValueId>(function.ops.size());
   for (ir::ValueId value = 0; value < count; ++value) {
     if (!may_split(function, function.ops[value])) continue;
     if (const std::vector<Expr> columns = column_variables(function, function.ops[value]);
         !columns.empty()) {
-      split(function, reduce_columns_first(function, value, columns), kRowsInPiece,
+      const int64_t rows = choices(value).within("piece_rows", kRowsInPiece, 8, 1024);
+      split(function, reduce_columns_first(function, value, columns), rows,
             /*stays_last=*/true);
     } else if (is_long(function.ops[value])) {
-      split(function, value, kTermsInPiece, /*stays_last=*/false);
+      const int64_t terms = choices(value).within("piece_terms", kTermsInPiece, 256, 1 << 18);
+      split(function, value, terms, /*stays_last=*/false);
     }
   }
   function.tidy();

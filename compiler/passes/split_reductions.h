@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/codegen/choices.h"
 #include "compiler/ir/program.h"
 
 namespace plait::compiler {
@@ -7,6 +8,6 @@ namespace plait::compiler {
 // Does a long reduction to few elements in two steps, so that many workgroups share the first.
 // That also keeps the rounding error of a long sum small. The pieces depend on the shape alone, so
 // results repeat. Needs a function without dispatches.
-void split_reductions(ir::Function& function);
+void split_reductions(ir::Function& function, const OpChoices& choices);
 
 }  // namespace plait::compiler

@@ -342,7 +342,8 @@ void read_tiles_directly(ir::Function& function, ValueId view, std::span<const V
 
 }  // namespace
 
-void use_winograd(ir::Function& function, const std::vector<bool>& devices) {
+void use_winograd(ir::Function& function, const std::vector<bool>& devices,
+                  const OpChoices& choices) {
   const std::vector<std::vector<ValueId>> users = function.users();
   const auto count = static_cast<ValueId>(function.ops.size());
   int next_dispatch = 0;
@@ -360,7 +361,9 @@ void use_winograd(ir::Function& function, const std::vector<bool>& devices) {
                             devices[op.device.value_or(0) % devices.size()] &&
                             (!op.dispatch || dispatch_sizes[*op.dispatch] == 1);
     std::optional<Sliding> sliding = may_change ? match_sliding(function, op) : std::nullopt;
-    if (const int outputs = sliding ? choose_tile(*sliding) : 0; outputs > 0) {
+    if (const int outputs =
+            sliding ? choices(value).among("tile", choose_tile(*sliding), {0, 2, 4}) : 0;
+        outputs > 0) {
       const auto first = static_cast<ValueId>(function.ops.size());
       const Expr element =
           WinogradForm(function, value, std::move(*sliding), outputs, next_dispatch).build();

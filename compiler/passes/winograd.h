@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "compiler/codegen/choices.h"
 #include "compiler/ir/program.h"
 
 namespace plait::compiler {
@@ -11,6 +12,7 @@ namespace plait::compiler {
 // slide constant weights of 3 or 3 x 3 taps a step at a time. Where it is faster, each becomes a
 // transform of the input's tiles, a batch of matrix products with transformed weights, and a
 // transform back. The weights grow up to fourfold, and rounding errors some tenfold.
-void use_winograd(ir::Function& function, const std::vector<bool>& devices);
+void use_winograd(ir::Function& function, const std::vector<bool>& devices,
+                  const OpChoices& choices);
 
 }  // namespace plait::compiler

@@ -161,10 +161,11 @@ vm::ModuleImage finish(Compilation& c, const std::function<void(size_t)>& before
   const auto generate_code = [&] {
     derivations = plan_derivations(c.program, c.plans);
     append_derivations(c, derivations);
-    kernels = generate_kernels(
-        c.program, c.schedules, c.devices, c.options.dump_folder, [&](int done, int all) {
-          report(c, fmt::format("generate-code, kernel {} of {}", done, all));
-        });
+    kernels =
+        generate_kernels(c.program, c.schedules, c.devices, c.options.chooser,
+                         c.options.dump_folder, [&](int done, int all) {
+                           report(c, fmt::format("generate-code, kernel {} of {}", done, all));
+                         });
     for (size_t index = 0; index < exported; ++index) {
       c.plans[index].scratch = scratch_of(kernels, index, c.schedules[index], c.devices);
     }

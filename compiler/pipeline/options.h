@@ -11,6 +11,7 @@
 
 #include "base/device_spec.h"
 #include "base/safetensors.h"
+#include "compiler/codegen/choices.h"
 #include "compiler/plan/plan.h"
 #include "compiler/schedule/place.h"
 
@@ -42,6 +43,8 @@ struct Options {
   bool copy_before_write = false;
   // Keeps the weights of convolutions at their size. See passes/winograd.h.
   bool no_winograd = false;
+  // Optional. Overrides the schedules that the cost models choose.
+  Chooser chooser;
   // Unless empty, a file from plait-calibrate, to use instead of the built-in profiles.
   std::string profile_file;
   // Optional. Lets the built-in profiles see what this machine's GPUs are.

@@ -31,19 +31,22 @@
 namespace plait::compiler {
 namespace {
 
-// Any change to the functions voids their schedules.
-template <void (&kChange)(ir::Program&)>
-void change_program(Compilation& c) {
+// Any change to the functions does that.
+void void_schedules(Compilation& c) {
   c.schedules.clear();
   c.plans.clear();
+}
+
+template <void (&kChange)(ir::Program&)>
+void change_program(Compilation& c) {
+  void_schedules(c);
   kChange(c.program);
 }
 
 // Those with control flow have no tensor work of their own, once they are outlined.
 template <auto kChange>
 void change_functions(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
+  void_schedules(c);
   for (ir::Function& function : c.program.functions) {
     if (!function.is_straight()) continue;
     if constexpr (std::is_invocable_v<decltype(kChange), ir::Function&>) {
@@ -71,8 +74,7 @@ Copying copying_of(const Compilation& c) {
 }
 
 void assign_program_ownership(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
+  void_schedules(c);
   assign_ownership(c.program, copying_of(c));
 }
 
@@ -87,8 +89,7 @@ void simplify_functions(Compilation& c) {
 }
 
 void keep_requested_state(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
+  void_schedules(c);
   for (const std::string& note : keep_state(c.program, c.options.state)) {
     if (c.options.on_state) c.options.on_state(note);
   }
@@ -105,8 +106,7 @@ std::vector<std::string> listed_reasons(const Plan& plan, size_t function) {
 }
 
 void place_functions(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
+  void_schedules(c);
   Goal goal = {c.options.objective};
   for (const DeviceSpec& device : c.devices) {
     const double reserve = c.reserves[goal.budgets.size()];
@@ -132,6 +132,21 @@ void place_functions(Compilation& c) {
   }
 }
 
+// An op that has no device yet counts as the first one's.
+OpChoices choices_in(std::string_view pass, const ir::Function& function, const Compilation& c) {
+  return [pass, &function, &c](ir::ValueId value) {
+    const ir::Op& op = function.ops[value];
+    const Target& target = c.layouts[op.device.value_or(0) % c.device_count()];
+    const std::string& label = op.sources.empty() ? op.name : op.sources[0];
+    return Choices(c.options.chooser, {pass, target.name(), function, {&value, 1}, label});
+  };
+}
+
+void split_function_reductions(ir::Function& function, const Compilation& c) {
+  require_no_dispatches(function);
+  split_reductions(function, choices_in("split-reductions", function, c));
+}
+
 // Placement has filled a budget with the weights as they are.
 void use_winograd_where_allowed(ir::Function& function, const Compilation& c) {
   std::vector<bool> allowed;
@@ -139,7 +154,7 @@ void use_winograd_where_allowed(ir::Function& function, const Compilation& c) {
     allowed.push_back(!c.options.no_winograd && !device.budget && device.kinds.size() == 1 &&
                       device.kinds[0] == "cpu");
   }
-  use_winograd(function, allowed);
+  use_winograd(function, allowed, choices_in("winograd", function, c));
 }
 
 void pack_function(ir::Function& function, const Compilation& c) {
@@ -148,8 +163,7 @@ void pack_function(ir::Function& function, const Compilation& c) {
 }
 
 void partition_functions(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
+  void_schedules(c);
   for (const ir::Function& function : c.program.functions) {
     c.schedules.push_back(function.is_straight() ? partition(function, c.device_count())
                                                  : Schedule{.device_count = c.device_count()});
@@ -189,7 +203,7 @@ constexpr Pass kPasses[] = {
     {{"lay-out", "Orders the axes of intermediate values."},
      change_functions<before_dispatches<lay_out>>},
     {{"split-reductions", "Does long reductions to few elements in two steps."},
-     change_functions<before_dispatches<split_reductions>>},
+     change_functions<split_function_reductions>},
     {{"tabulate", "Writes out small operands that would be read unevenly."},
      change_functions<before_dispatches<tabulate>>},
     {{"assign-ownership", "Hands tensors over to the calls and loops that write them."},

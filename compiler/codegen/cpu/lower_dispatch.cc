@@ -8,6 +8,7 @@
 
 #include "compiler/codegen/cpu/lower_nest.h"
 #include "compiler/codegen/cpu/lower_sort.h"
+#include "compiler/codegen/cpu/schedule_space.h"
 #include "compiler/ir/text.h"
 
 namespace plait::compiler {
@@ -22,8 +23,12 @@ constexpr int64_t kMostInnerRows = 256;
 class DispatchLowering {
  public:
   DispatchLowering(const ir::Function& function, const ir::Dispatch& dispatch,
-                   const CpuTarget& target, Routines& routines)
-      : function_(function), dispatch_(dispatch), target_(target), routines_(routines) {
+                   const CpuTarget& target, Choices& choices, Routines& routines)
+      : function_(function),
+        dispatch_(dispatch),
+        target_(target),
+        choices_(choices),
+        routines_(routines) {
     result_.values = dispatch.reads;
     std::ranges::copy(dispatch.writes, std::back_inserter(result_.values));
     for (const ValueId value : result_.values)
@@ -97,26 +102,35 @@ class DispatchLowering {
     return dispatch_.work / static_cast<double>(typical_count(extents_of(axes)));
   }
 
+  VectorSchedule vectors_for(const Nest& nest) {
+    VectorSchedule vectors =
+        choose_vectors(choices_, schedule_vectors(nest, target_), nest, target_);
+    result_.schedule.push_back(vectors.to_string());
+    return vectors;
+  }
+
   void lower_one_nest() {
     Nest nest = Nest::of(function_, dispatch_.ops[0], addressing_);
     nest.straighten();
     nest.take_cases();
-    const VectorSchedule vectors = schedule_vectors(nest, target_);
-    result_.schedule.push_back(vectors.to_string());
-    const std::vector<int64_t> sizes = schedule_workgroups(
-        nest.axes, work_per_point(nest.axes), vectors.variable, vectors.lanes * vectors.unroll);
+    const VectorSchedule vectors = vectors_for(nest);
+    const std::vector<int64_t> sizes =
+        choose_shares(choices_, nest.axes, work_per_point(nest.axes), vectors.variable,
+                      vectors.lanes * vectors.unroll);
     lower_nest(builder_, nest, share_out(nest.axes, sizes), vectors);
   }
 
   void lower_one_sort() {
     const SortRows rows(function_, dispatch_.ops[0], addressing_);
     const std::vector<int64_t> sizes =
-        schedule_workgroups(rows.axes(), work_per_point(rows.axes()), {}, 1);
+        choose_shares(choices_, rows.axes(), work_per_point(rows.axes()), {}, 1);
     lower_sort(builder_, rows, share_out(rows.axes(), sizes));
   }
 
-  void lower_one_contraction(const TiledContraction& tiled) {
-    const auto& [contraction, schedule, panel_stride] = tiled;
+  void lower_one_contraction(TiledContraction tiled) {
+    auto& [contraction, schedule, panel_stride] = tiled;
+    choose_tiles(choices_, contraction, schedule);
+    choose_blocks(choices_, contraction, schedule);
     result_.schedule.push_back(schedule.to_string());
     const Expr all_rows = ir::element_count(extents_of(contraction.rows));
     // Blocks of rows come out even, however many rows there are.
@@ -166,7 +180,7 @@ class DispatchLowering {
       if (row_ && stage.vectors.variable == row_) granule = std::lcm(granule, stage.vectors.lanes);
     }
     const std::vector<int64_t> sizes =
-        schedule_workgroups(shared, work_per_point(shared), row_, granule);
+        choose_shares(choices_, shared, work_per_point(shared), row_, granule);
     const std::vector<Range> ranges = share_out(shared, sizes);
     const Range rows = row_ ? ranges.back() : Range::whole(1);
     const int64_t most_rows = row_ ? sizes.back() : 1;
@@ -193,6 +207,7 @@ class DispatchLowering {
       Contraction& contraction = stage.tiled->contraction;
       std::erase_if(contraction.rows, [&](const Expr& axis) { return axis.id() < row_.id(); });
       std::erase_if(contraction.batches, [&](const Expr& axis) { return axis.id() < row_.id(); });
+      choose_tiles(choices_, contraction, stage.tiled->schedule);
       result_.schedule.push_back(stage.tiled->schedule.to_string());
       return stage;
     }
@@ -200,8 +215,7 @@ class DispatchLowering {
     if (row_) stage.nest.axes.insert(stage.nest.axes.begin(), row_);
     stage.nest.straighten(row_ ? 1 : 0);
     stage.nest.take_cases(row_ ? 1 : 0);
-    stage.vectors = schedule_vectors(stage.nest, target_);
-    result_.schedule.push_back(stage.vectors.to_string());
+    stage.vectors = vectors_for(stage.nest);
     return stage;
   }
 
@@ -263,6 +277,7 @@ class DispatchLowering {
   const ir::Function& function_;
   const ir::Dispatch& dispatch_;
   const CpuTarget& target_;
+  Choices& choices_;
   Routines& routines_;
   KernelBuilder builder_{KernelBuilder::Kind::kDispatch};
   const Addressing addressing_ = [this](const Expr& load) { return element_for(load); };
@@ -277,8 +292,8 @@ class DispatchLowering {
 }  // namespace
 
 LoweredKernel lower_for_cpu(const ir::Function& function, const ir::Dispatch& dispatch,
-                            const CpuTarget& target, Routines& routines) {
-  return DispatchLowering(function, dispatch, target, routines).run();
+                            const CpuTarget& target, Choices& choices, Routines& routines) {
+  return DispatchLowering(function, dispatch, target, choices, routines).run();
 }
 
 }  // namespace plait::compiler

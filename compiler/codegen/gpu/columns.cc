@@ -45,7 +45,8 @@ std::string share_elements(GpuKernelBuilder& builder, const Nest& nest,
   if (!nest.axes.empty() && typical_extent(nest.axes.back()) >= kQuad) {
     const Expr& last = nest.axes.back();
     if (reads_vectors(nest.target, last) && reads_vectors(nest.body, last) &&
-        (!nest.term || reads_vectors(nest.term, last))) {
+        (!nest.term || reads_vectors(nest.term, last)) &&
+        builder.choices().whether("quads", true)) {
       items.width = kQuad;
     }
   }
@@ -117,7 +118,8 @@ void lower_columns(DispatchMemory& memory, ir::ValueId value, LoweredKernels& ke
   const ir::Shape extents = extents_of(nest.reduced);
   const bool lacks_threads = typical_count(extents_of(nest.axes)) < kAmpleThreads &&
                              typical_count(extents) >= 4 * kFewestTermsInPiece;
-  if (!lacks_threads && ir::element_count(extents).interval().max <= kMostSerialTerms) {
+  if (ir::element_count(extents).interval().max <= kMostSerialTerms &&
+      (extents.empty() || !memory.choices().whether("in_pieces", lacks_threads))) {
     const std::string schedule = share_elements(builder, nest, ranges);
     kernels.push_back(std::move(builder).finish(schedule));
     return;
@@ -126,7 +128,9 @@ void lower_columns(DispatchMemory& memory, ir::ValueId value, LoweredKernels& ke
   const size_t cut = std::ranges::max_element(
                          extents, {}, [](const Expr& extent) { return extent.interval().max; }) -
                      extents.begin();
-  const Expr length = max(ceil_div(extents[cut], kMostPieces), kFewestTermsInPiece);
+  const Expr length =
+      max(ceil_div(extents[cut], kMostPieces),
+          memory.choices().within("piece_terms", kFewestTermsInPiece, 8, kMostSerialTerms));
   const Pieces pieces =
       Pieces::reserve(memory, value, ceil_div(extents[cut], length), ir::boolean(true));
   const Expr begin = pieces.variable() * length;

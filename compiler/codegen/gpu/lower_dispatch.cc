@@ -14,6 +14,8 @@ using ir::ValueId;
 
 // With fewer rows, a tile would be mostly padding.
 constexpr int64_t kFewestTileRows = 4;
+// With more, nothing but tiles could be fast.
+constexpr int64_t kMostRowsWithoutTiles = 32;
 constexpr int64_t kFewestTermsForTeam = 16;
 
 std::optional<Contraction> tiled_contraction(const ir::Function& function, ValueId value) {
@@ -38,12 +40,20 @@ bool reduces_along_memory(const ir::Function& function, ValueId value) {
   });
 }
 
+bool chooses_tiles(Choices& choices, const Contraction& contraction) {
+  return typical_count(extents_of(contraction.rows)) > kMostRowsWithoutTiles ||
+         choices.whether("tiles", is_tiled_on_gpu(contraction));
+}
+
 void lower_alone(DispatchMemory& memory, ValueId value, LoweredKernels& kernels) {
-  if (memory.function().ops[value].sort) {
+  const ir::Op& op = memory.function().ops[value];
+  if (op.sort) {
     lower_merges(memory, value, kernels);
-  } else if (const auto contraction = tiled_contraction(memory.function(), value)) {
+  } else if (const auto contraction = match_contraction(memory.function(), op);
+             contraction && chooses_tiles(memory.choices(), *contraction)) {
     lower_tiles(memory, value, *contraction, kernels);
-  } else if (reduces_along_memory(memory.function(), value)) {
+  } else if (op.reduction &&
+             memory.choices().whether("teams", reduces_along_memory(memory.function(), value))) {
     lower_rows(memory, {&value, 1}, {&value, 1}, kernels);
   } else if (!lower_transpose(memory, value, kernels)) {
     lower_columns(memory, value, kernels);
@@ -67,9 +77,9 @@ bool is_tiled_on_gpu(const Contraction& contraction) {
   return ir::element_count(extents_of(contraction.rows)).interval().max >= kFewestTileRows;
 }
 
-std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function,
-                                         const ir::Dispatch& dispatch) {
-  DispatchMemory memory(function, dispatch);
+std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function, const ir::Dispatch& dispatch,
+                                         Choices& choices) {
+  DispatchMemory memory(function, dispatch, choices);
   LoweredKernels kernels;
   // Even with no elements to write, it may have a check to fail.
   if (function.ops[dispatch.ops[0]].update) {
@@ -80,8 +90,9 @@ std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function,
   std::erase_if(
       ops, [&](ValueId value) { return function.ops[value].type.elements().as_integer() == 0; });
   for (std::span<const ValueId> rest = ops; !rest.empty();) {
+    const size_t count = count_row_ops(function, rest);
     const std::span<const ValueId> run =
-        rest.first(std::max<size_t>(count_row_ops(function, rest), 1));
+        rest.first(count > 1 && choices.whether("joins_ops", true) ? count : 1);
     rest = rest.subspan(run.size());
     if (run.size() == 1) {
       lower_alone(memory, run[0], kernels);

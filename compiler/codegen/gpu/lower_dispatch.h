@@ -4,12 +4,13 @@
 
 #include <vector>
 
+#include "compiler/codegen/choices.h"
 #include "compiler/codegen/lowered.h"
 
 namespace plait::compiler {
 
 // The kernels run one after another. Some are variants, which have no workgroups at other shapes.
-std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function,
-                                         const ir::Dispatch& dispatch);
+std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function, const ir::Dispatch& dispatch,
+                                         Choices& choices);
 
 }  // namespace plait::compiler

@@ -245,8 +245,10 @@ void lower_rows(DispatchMemory& memory, std::span<const ValueId> ops, std::span<
   const Expr is_short = less_equal(length, kLongestNarrowRow);
   if (!is_false(is_short)) {
     const auto longest = static_cast<uint64_t>(std::min(length.interval().max, kLongestNarrowRow));
-    const int team =
-        std::min(static_cast<int>(std::bit_ceil((longest + kQuad - 1) / kQuad)), kNarrowTeam);
+    const int team = memory.choices().among(
+        "team",
+        std::min(static_cast<int>(std::bit_ceil((longest + kQuad - 1) / kQuad)), kNarrowTeam),
+        {1, 2, 4, 8, 16, 32, 64, kMostGpuThreads});
     kernels.push_back(RowLowering(memory, ops, kept, team).run(is_short));
   }
   if (!is_true(is_short))

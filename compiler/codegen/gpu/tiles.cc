@@ -348,10 +348,19 @@ TiledWork tiled_work(const Contraction& contraction) {
 void lower_tiles(DispatchMemory& memory, ir::ValueId value, const Contraction& contraction,
                  LoweredKernels& kernels) {
   const Expr slices = count_slices(contraction);
+  // For both, 0 leaves it to the shape.
+  const int tile_rows = memory.choices().among(
+      "tile_rows", 0,
+      {kSmallTile.rows, size_of(contraction.row_load.type()) == 4 ? kLargeTile.rows : 0});
+  const int piece_count = memory.choices().among("pieces", 0, {1, 2, 3, 4, 8, 16});
   const auto add_variants = [&](const TileShape& shape, const Expr& condition, bool may_split) {
     const Expr tiles = max(ir::element_count(tile_grid(contraction, shape)), 1);
-    const Expr wanted = min(floor_div(slices, kFewestSlicesInPiece), floor_div(kAmpleTiles, tiles));
-    const Expr count = may_split ? max(max(wanted, ceil_div(slices, kMostSlicesInPiece)), 1) : 1;
+    const Expr wanted = piece_count > 0 ? min(slices, piece_count)
+                                        : min(floor_div(slices, kFewestSlicesInPiece),
+                                              floor_div(kAmpleTiles, tiles));
+    const Expr count = may_split || piece_count > 0
+                           ? max(max(wanted, ceil_div(slices, kMostSlicesInPiece)), 1)
+                           : 1;
     if (const Expr is_whole = condition & less_equal(count, 1); !is_false(is_whole)) {
       kernels.push_back(
           TileLowering(memory, value, contraction, shape).run(std::nullopt, is_whole));
@@ -363,8 +372,9 @@ void lower_tiles(DispatchMemory& memory, ir::ValueId value, const Contraction& c
     }
   };
 
-  const Expr is_large = takes_large_tiles(contraction);
-  add_variants(kLargeTile, is_large, may_split_large_tiles(contraction));
+  const Expr is_large =
+      tile_rows > 0 ? ir::boolean(tile_rows == kLargeTile.rows) : takes_large_tiles(contraction);
+  add_variants(kLargeTile, is_large, tile_rows > 0 || may_split_large_tiles(contraction));
   add_variants(kSmallTile, ~is_large, /*may_split=*/true);
 }
 

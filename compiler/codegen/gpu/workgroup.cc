@@ -41,7 +41,8 @@ void GpuKernelBuilder::launch_for_each(const Expr& count,
                                        const std::function<void(const Expr&)>& body) {
   const auto most =
       static_cast<uint64_t>(std::clamp<int64_t>(count.interval().max, 1, kMostGpuThreads));
-  const int threads = static_cast<int>(std::bit_ceil(most));
+  const int threads =
+      choices().among("threads", static_cast<int>(std::bit_ceil(most)), {32, 64, kMostGpuThreads});
   const Expr first = launch({ceil_div(count, threads)}, threads)[0] * threads;
   const Expr item = first + thread();
   branch(less(item, count), [&] { body(item); });

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "compiler/codegen/choices.h"
 #include "compiler/codegen/kernel_builder.h"
 #include "compiler/codegen/lowered.h"
 #include "compiler/codegen/nest.h"
@@ -19,14 +20,15 @@ enum GpuVariable : uint8_t {
   kWorkgroupVariable,
 };
 
-// The memory that the kernels of one dispatch share. Values that do not leave the dispatch lie in
-// scratch, if they need memory at all.
+// The memory that the kernels of one dispatch share, and their choices. Values that do not leave
+// the dispatch lie in scratch, if they need memory at all.
 class DispatchMemory {
  public:
-  DispatchMemory(const ir::Function& function, const ir::Dispatch& dispatch)
-      : function_(function), dispatch_(dispatch) {}
+  DispatchMemory(const ir::Function& function, const ir::Dispatch& dispatch, Choices& choices)
+      : function_(function), dispatch_(dispatch), choices_(choices) {}
 
   const ir::Function& function() const { return function_; }
+  Choices& choices() const { return choices_; }
   bool is_argument(ir::ValueId value) const;
   // Both give an offset in scratch.
   ir::Expr reserve(const ir::Expr& bytes);
@@ -36,6 +38,7 @@ class DispatchMemory {
  private:
   const ir::Function& function_;
   const ir::Dispatch& dispatch_;
+  Choices& choices_;
   std::map<ir::ValueId, ir::Expr> offsets_;
   ir::Expr scratch_bytes_ = 0;
 };
@@ -46,6 +49,7 @@ class GpuKernelBuilder : public KernelBuilder {
       : KernelBuilder(Kind::kDispatch), memory_(memory) {}
 
   const Addressing& addressing() const { return addressing_; }
+  Choices& choices() const { return memory_.choices(); }
   int scratch_at(ElementType type, const ir::Expr& offset) {
     return buffer(type, scratch_address() + offset);
   }
