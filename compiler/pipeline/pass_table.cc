@@ -19,6 +19,7 @@
 #include "compiler/passes/split_reductions.h"
 #include "compiler/passes/store_back.h"
 #include "compiler/passes/tabulate.h"
+#include "compiler/passes/trim.h"
 #include "compiler/passes/winograd.h"
 #include "compiler/plan/obey.h"
 #include "compiler/plan/report.h"
@@ -198,6 +199,8 @@ constexpr Pass kPasses[] = {
      change_program<store_back>},
     {{"simplify", "Folds constants, merges equal ops and drops unused ones."},
      simplify_functions},
+    {{"trim", "Shrinks values to the parts that are read."},
+     change_functions<before_dispatches<trim>>},
     {{"fuse", "Substitutes ops into their users."},
      change_functions<before_dispatches<fuse>>},
     {{"lay-out", "Orders the axes of intermediate values."},
