@@ -19,7 +19,7 @@ build_packages=(
   cmake ninja-build ccache clang-22 lld-22 llvm-22-dev liblld-22-dev zlib1g-dev libzstd-dev
   libtbb-dev libflatbuffers-dev flatbuffers-compiler libprotozero-dev libxxhash-dev libfmt-dev
   libcli11-dev nlohmann-json3-dev libzip-dev libgtest-dev libgmock-dev libbenchmark-dev
-  libvulkan-dev glslang-dev glslang-tools spirv-tools libmlir-22-dev
+  libvulkan-dev glslang-dev glslang-tools spirv-tools libmlir-22-dev python3-dev
 )
 
 # A Vulkan device for machines without a card (Mesa's lavapipe), and the layers that check our calls.
@@ -85,10 +85,26 @@ fetch_cuda() {
   } 9>"$folder.lock" || announce "That failed. To have CUDA, install its toolkit and configure again"
 }
 
+# For the Python package. python/CMakeLists.txt looks here, and leaves the package out without it.
+fetch_nanobind() {
+  local folder=$PLAIT_CACHE/nanobind wanted=$root/scripts/requirements/nanobind.txt
+  ! cmp -s "$wanted" "$folder/installed.txt" || return 0
+  install_packages python3-venv ca-certificates
+  announce "Fetching nanobind into $folder"
+  mkdir -p "$PLAIT_CACHE"
+  {
+    flock 9
+    "$(PATH=/usr/bin:$PATH command -v python3)" -m venv "$folder-venv" &&
+      "$folder-venv/bin/python" -m pip install --quiet --no-deps --upgrade --target "$folder" \
+        -r "$wanted" >&2 && cp "$wanted" "$folder/installed.txt"
+  } 9>"$folder.lock" || announce "That failed, so the Python package will be left out"
+}
+
 # configure [PRESET FOLDER]
 configure() {
   local preset=${1:-default} folder=${2:-$PLAIT_BUILD_DIR}
   install_packages "${build_packages[@]}"
+  [[ $preset != default ]] || fetch_nanobind
   # From then on, Ninja runs CMake again whenever it has to.
   if [[ ! -f $folder/build.ninja ]]; then
     fetch_cuda

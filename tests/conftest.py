@@ -8,6 +8,7 @@ benchmarks.reference makes inputs, gives ONNX Runtime's results, and says what m
 import itertools
 import re
 import subprocess
+import sys
 
 import onnx
 import pytest
@@ -17,6 +18,7 @@ from benchmarks import models, tools
 
 def pytest_configure():
     tools.use_emulated_cuda()
+    sys.path.insert(0, str(tools.build_folder() / "python"))
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,115 @@
+#include "python/native/arrays.h"
+
+#include <cstdint>
+#include <iterator>
+#include <utility>
+
+#include "python/native/interpreter.h"
+
+namespace plait::python {
+namespace {
+
+// Set on import and never dropped, like the module itself.
+nb::handle ndarray_type;
+nb::handle dtypes_by_code;
+nb::handle dtype_attribute;
+
+// The base of a result's array. Tensor is not, since NumPy would take it for an array of bytes.
+struct Elements {
+  Owned<plait_tensor> handle;
+  nb::object tensor;  // Instead of `handle`.
+  const void* data;
+  size_t size;
+};
+
+int expose_elements(PyObject* self, Py_buffer* buffer, int flags) {
+  const Elements& elements = *nb::inst_ptr<Elements>(self);
+  // A result shares its memory with no input or constant, so its owner may write it.
+  return PyBuffer_FillInfo(buffer, self, const_cast<void*>(elements.data), elements.size,
+                           /*readonly=*/0, flags);
+}
+
+nb::object shape_of(const plait_tensor_view& view) {
+  nb::object shape = checked(PyTuple_New(view.rank));
+  for (size_t axis = 0; axis < view.rank; ++axis) {
+    PyTuple_SET_ITEM(shape.ptr(), axis,
+                     checked(PyLong_FromLongLong(view.shape[axis])).release().ptr());
+  }
+  return shape;
+}
+
+nb::object array_over(nb::handle base, const plait_tensor_view& view) {
+  const nb::object shape = shape_of(view);
+  PyObject* const arguments[] = {shape.ptr(), dtype_of(view.element_type).ptr(), base.ptr()};
+  return checked(PyObject_Vectorcall(ndarray_type.ptr(), arguments, std::size(arguments), nullptr));
+}
+
+plait_tensor_view describe(const Tensor& tensor) {
+  plait_tensor_view view = {.struct_size = sizeof view};
+  check(plait_tensor_describe(tensor.handle.get(), &view));
+  return view;
+}
+
+nb::object read_tensor(nb::pointer_and_handle<Tensor> self) {
+  plait_tensor_view view = {.struct_size = sizeof view};
+  check(without_lock([&] { return plait_tensor_read(self.p->handle.get(), &view); }));
+  return array_over(nb::cast(Elements{nullptr, nb::borrow(self.h), view.data, view.size}), view);
+}
+
+}  // namespace
+
+DenseBytes::DenseBytes(nb::handle array) {
+  // With no format asked for, this also works for types that have none, such as bfloat16.
+  if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS) != 0) PyErr_Clear();
+}
+
+nb::handle dtype_of(plait_element_type type) {
+  PyObject* const dtype = PyList_GetItem(dtypes_by_code.ptr(), type);
+  if (dtype == nullptr) throw nb::python_error();
+  return dtype;
+}
+
+Owned<plait_tensor> wrap_array(nb::handle value, plait_element_type type) {
+  if (!value.type().is(ndarray_type)) return nullptr;
+  if (!nb::getattr(value, dtype_attribute).is(dtype_of(type))) return nullptr;
+  const DenseBytes bytes(value);
+  if (!bytes) return nullptr;
+  const void* const data = bytes->len == 0 ? nullptr : bytes->buf;
+  if ((reinterpret_cast<uintptr_t>(data) & (bytes->itemsize - 1)) != 0) return nullptr;
+
+  const plait_tensor_view view = {sizeof view,  type, static_cast<size_t>(bytes->ndim),
+                                  bytes->shape, data, static_cast<size_t>(bytes->len)};
+  void* const loan = lend(value);
+  plait_tensor* tensor = nullptr;
+  plait_error* const error = plait_tensor_wrap(&view, end_loan, loan, &tensor);
+  if (error != nullptr) end_loan(loan);
+  check(error);
+  return Owned<plait_tensor>(tensor);
+}
+
+nb::object array_of(Owned<plait_tensor> tensor, const plait_tensor_view& view) {
+  return array_over(nb::cast(Elements{std::move(tensor), {}, view.data, view.size}), view);
+}
+
+nb::object copy_of(const plait_tensor_view& view) {
+  return array_over(
+      checked(PyByteArray_FromStringAndSize(static_cast<const char*>(view.data), view.size)), view);
+}
+
+void bind_arrays(nb::module_& module) {
+  const auto keep = [](nb::object object) { return object.release(); };
+  ndarray_type = keep(nb::module_::import_("numpy").attr("ndarray"));
+  dtypes_by_code = keep(nb::module_::import_("plait._types").attr("DTYPES"));
+  dtype_attribute = keep(checked(PyUnicode_InternFromString("dtype")));
+
+  static const PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(expose_elements)},
+                                      {}};
+  const nb::class_<Elements> elements(module, "Elements", nb::type_slots(slots));
+
+  nb::class_<Tensor>(module, "Tensor", "A result that stays on the device that computed it.")
+      .def_prop_ro("shape", [](const Tensor& self) { return shape_of(describe(self)); })
+      .def_prop_ro("dtype", [](const Tensor& self) { return dtype_of(describe(self).element_type); })
+      .def("numpy", read_tensor, "Its elements, which are copied only if the host cannot reach them.");
+}
+
+}  // namespace plait::python

@@ -1,0 +1,137 @@
+#include "python/native/interrupt.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "python/native/interpreter.h"
+
+namespace plait::python {
+namespace {
+
+// Signal handlers are the process's, so this is too. Only the main thread writes the plain fields.
+struct Interrupts {
+  // How many more signals cancel the main thread's call. At 0, one has; below, there is no call.
+  std::atomic<int> patience = -1;
+  int full_patience = 1;
+  plait_cancel_token* token = nullptr;
+  struct sigaction displaced = {};
+  std::atomic<bool> forwarding = false;
+  bool has_canceller = false;
+  sem_t requested = {};
+  sem_t cancelled = {};
+} interrupts;
+
+void wait_for(sem_t& semaphore) {
+  while (sem_wait(&semaphore) != 0) continue;
+}
+
+void on_interrupt(int number, siginfo_t* information, void* context) {
+  const int saved_errno = errno;
+  if (interrupts.forwarding.exchange(true)) {
+    // The handler that we displaced had displaced ours, and has passed the signal back.
+    PyErr_SetInterrupt();
+  } else {
+    const struct sigaction& next = interrupts.displaced;
+    (next.sa_flags & SA_SIGINFO) != 0 ? next.sa_sigaction(number, information, context)
+                                      : next.sa_handler(number);
+    interrupts.forwarding = false;
+    int patience = interrupts.patience;
+    while (patience > 0 && !interrupts.patience.compare_exchange_weak(patience, patience - 1)) {
+    }
+    if (patience == 1) sem_post(&interrupts.requested);
+  }
+  errno = saved_errno;
+}
+
+void start_canceller() {
+  static std::once_flag registered;
+  std::call_once(registered, pthread_atfork, nullptr, nullptr, [] {
+    interrupts.patience = -1;
+    interrupts.token = nullptr;
+    interrupts.has_canceller = false;
+  });
+  sem_init(&interrupts.requested, 0, 0);
+  sem_init(&interrupts.cancelled, 0, 0);
+  std::thread([] {
+    pthread_setname_np(pthread_self(), "plait-ctrl-c");
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    for (;;) {
+      wait_for(interrupts.requested);
+      plait_cancel(interrupts.token);
+      sem_post(&interrupts.cancelled);
+    }
+  }).detach();
+  interrupts.has_canceller = true;
+}
+
+// signal.signal() replaces our handler without a word, so each call looks.
+void stand_before_python() {
+  struct sigaction action = {};
+  sigaction(SIGINT, nullptr, &action);
+  if (action.sa_sigaction == on_interrupt) return;
+  if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) return;
+  const nb::module_ signal = nb::module_::import_("signal");
+  const bool is_default = signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler"));
+  interrupts.full_patience = is_default ? 1 : 2;
+  interrupts.displaced = action;
+  action.sa_sigaction = on_interrupt;
+  action.sa_flags |= SA_SIGINFO;
+  sigaction(SIGINT, &action, nullptr);
+}
+
+void run_signal_handlers() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+}  // namespace
+
+Interruptible::Interruptible() {
+  if (!on_main_thread()) {
+    token_ = exit_token();
+  } else if (interrupts.patience >= 0) {
+    token_ = interrupts.token;  // A host function's call ends with the one that it serves.
+  } else {
+    if (!interrupts.has_canceller) start_canceller();
+    if (interrupts.token == nullptr) check(plait_cancel_token_create(&interrupts.token));
+    stand_before_python();
+    token_ = interrupts.token;
+    watching_ = true;
+    interrupts.patience = interrupts.full_patience;
+    // A signal that came a moment ago would otherwise wait for the call.
+    if (PyErr_CheckSignals() != 0) {
+      leave();
+      throw nb::python_error();
+    }
+  }
+}
+
+bool Interruptible::leave() noexcept {
+  if (!std::exchange(watching_, false) || interrupts.patience.exchange(-1) != 0) return false;
+  wait_for(interrupts.cancelled);
+  plait_cancel_token_release(std::exchange(interrupts.token, nullptr));
+  return true;
+}
+
+void Interruptible::finish(plait_error* error) {
+  Owned<plait_error> owned(error);
+  if (leave() && owned) {
+    run_signal_handlers();
+    // A host function has met the exception already.
+    if (interrupts.full_patience == 1) {
+      PyErr_SetNone(PyExc_KeyboardInterrupt);
+      throw nb::python_error();
+    }
+  }
+  check(owned.release());
+}
+
+}  // namespace plait::python
