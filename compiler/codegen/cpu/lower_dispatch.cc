@@ -63,7 +63,7 @@ class DispatchLowering {
   struct Stage {
     Nest nest;
     std::optional<TiledContraction> tiled;
-    VectorSchedule vectors;
+    NestSchedule schedule;
   };
 
   const ir::Op& op(ValueId value) const { return function_.ops[value]; }
@@ -102,22 +102,20 @@ class DispatchLowering {
     return dispatch_.work / static_cast<double>(typical_count(extents_of(axes)));
   }
 
-  VectorSchedule vectors_for(const Nest& nest) {
-    VectorSchedule vectors =
-        choose_vectors(choices_, schedule_vectors(nest, target_), nest, target_);
-    result_.schedule.push_back(vectors.to_string());
-    return vectors;
+  NestSchedule schedule_for(const Nest& nest) {
+    NestSchedule schedule = NestSchedule::choose(choices_, nest, target_);
+    result_.schedule.push_back(schedule.to_string());
+    return schedule;
   }
 
   void lower_one_nest() {
     Nest nest = Nest::of(function_, dispatch_.ops[0], addressing_);
     nest.straighten();
     nest.take_cases();
-    const VectorSchedule vectors = vectors_for(nest);
+    const NestSchedule schedule = schedule_for(nest);
     const std::vector<int64_t> sizes =
-        choose_shares(choices_, nest.axes, work_per_point(nest.axes), vectors.variable,
-                      vectors.lanes * vectors.unroll);
-    lower_nest(builder_, nest, share_out(nest.axes, sizes), vectors);
+        schedule.shares(choices_, nest.axes, work_per_point(nest.axes));
+    schedule.lower(builder_, nest, share_out(nest.axes, sizes));
   }
 
   void lower_one_sort() {
@@ -177,7 +175,7 @@ class DispatchLowering {
     for (const ValueId value : dispatch_.ops) {
       const Stage& stage = stages.emplace_back(plan_stage(value));
       if (stage.tiled) granule = std::lcm(granule, fewest_rows_for(*stage.tiled));
-      if (row_ && stage.vectors.variable == row_) granule = std::lcm(granule, stage.vectors.lanes);
+      if (row_) granule = std::lcm(granule, stage.schedule.granule(row_));
     }
     const std::vector<int64_t> sizes =
         choose_shares(choices_, shared, work_per_point(shared), row_, granule);
@@ -215,7 +213,7 @@ class DispatchLowering {
     if (row_) stage.nest.axes.insert(stage.nest.axes.begin(), row_);
     stage.nest.straighten(row_ ? 1 : 0);
     stage.nest.take_cases(row_ ? 1 : 0);
-    stage.vectors = vectors_for(stage.nest);
+    stage.schedule = schedule_for(stage.nest);
     return stage;
   }
 
@@ -258,7 +256,7 @@ class DispatchLowering {
     std::vector<Range> ranges;
     for (const Expr& axis : stage.nest.axes)
       ranges.push_back(axis == row_ ? rows : Range::whole(extent_of(axis)));
-    lower_nest(builder_, stage.nest, ranges, stage.vectors);
+    stage.schedule.lower(builder_, stage.nest, ranges);
   }
 
   Expr element_for(const Expr& load) const {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/codegen/cpu/lower_cases.h"
+#include "compiler/codegen/cpu/schedule_space.h"
 
 namespace plait::compiler {
 namespace {
@@ -133,6 +134,27 @@ class NestLowering {
 void lower_nest(KernelBuilder& builder, const Nest& nest, std::span<const Range> ranges,
                 const VectorSchedule& schedule) {
   NestLowering(builder, nest, ranges, schedule).axes_from(0);
+}
+
+NestSchedule NestSchedule::choose(Choices& choices, const Nest& nest, const CpuTarget& target) {
+  return {choose_vectors(choices, schedule_vectors(nest, target), nest, target)};
+}
+
+int NestSchedule::granule(const Expr& axis) const {
+  return axis == vectors.variable ? vectors.lanes : 1;
+}
+
+std::vector<int64_t> NestSchedule::shares(Choices& choices, std::span<const Expr> axes,
+                                          double work_per_point) const {
+  return choose_shares(choices, axes, work_per_point, vectors.variable,
+                       vectors.lanes * vectors.unroll);
+}
+
+std::string NestSchedule::to_string() const { return vectors.to_string(); }
+
+void NestSchedule::lower(KernelBuilder& builder, const Nest& nest,
+                         std::span<const Range> ranges) const {
+  lower_nest(builder, nest, ranges, vectors);
 }
 
 }  // namespace plait::compiler
