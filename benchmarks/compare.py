@@ -5,24 +5,29 @@ the median of the rounds' means. Peak memory is VmHWM, which for a peer includes
 Start-up is loading plus the first call, less a warm call.
 """
 
+import os
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks import models, reference, suite, tools
+from benchmarks import chart, models, reference, suite, tools, trials
 from benchmarks.contenders import Contender, InstalledPeer, Plait
 from benchmarks.peer import PEERS, Round
+from benchmarks.zoo.catalogue import FURTHER
 
 EXAMPLES = """Other flags go to plait-compile. Exit status 1 means that Plait ran a model wrongly.
 
   scripts/bench --models=minilm,resnet-50 --peers=onnxruntime
   scripts/bench --models=minilm --peers= --device=cpu --device=cpu --placement=pipeline
 """
-ROW = "{:<12} {:<12} {:>9} {:>7} {:>11} {:>13} {:>11} {:>10}  {}"
+# This catches only a broken kernel. What narrower weights cost is judged by perplexity.
+NARROWED_TOLERANCE = 0.1
+ROW = "{:<16} {:<12} {:>9} {:>7} {:>11} {:>13} {:>11} {:>10}  {}"
 HEADER = ROW.format(
     *("model", "runtime", "ms", "spread", "plait/this"),
     *("start-up, ms", "compile, s", "peak, MiB", "result"),
@@ -35,6 +40,7 @@ class Score:
     rounds: list[Round] = field(default_factory=list)
     error: float = 0  # The worst of any round.
     failure: str = ""
+    tolerance: float = reference.TOLERANCE
 
     def milliseconds(self) -> float:
         return statistics.median(entry.milliseconds for entry in self.rounds)
@@ -42,7 +48,7 @@ class Score:
     def is_wrong(self) -> bool:
         """A model that is refused is not a wrong answer, but one that fails to run is."""
         return self.compile_seconds is not None and (
-            bool(self.failure) or self.error > reference.TOLERANCE
+            bool(self.failure) or self.error > self.tolerance
         )
 
 
@@ -57,10 +63,11 @@ def noting_failure(score: Score, verdict: str) -> Iterator[None]:
 
 
 def race(
-    name: str, contenders: Sequence[Contender], rounds: int, seconds: float
+    trial: trials.Trial, contenders: Sequence[Contender], rounds: int, seconds: float
 ) -> dict[str, Score]:
+    name = trial.model
     model = models.fetch(name)
-    inputs = reference.make_inputs(model, models.EXTENTS.get(name, {}))
+    inputs = reference.make_inputs(model, trial.extents)
     expected = reference.expected_outputs(model, inputs)
     scores = {contender.name: Score() for contender in contenders}
     with suite.scratch_folder() as folder:
@@ -70,6 +77,7 @@ def race(
             score = scores[contender.name]
             with noting_failure(score, "does not compile"):
                 score.compile_seconds = contender.compile(name, folder)
+        os.sync()  # Or writing the modules out would take a core.
         for contender in [*contenders] * rounds:
             score = scores[contender.name]
             if score.failure:
@@ -85,6 +93,7 @@ def format_row(model: str, runtime: str, score: Score, plait: Score) -> str:
     if score.failure:
         return ROW.format(model, runtime, *"------", score.failure)
     times = [entry.milliseconds for entry in score.rounds]
+    agreement = "matches" if score.error <= reference.TOLERANCE else "is near"
     return ROW.format(
         model,
         runtime,
@@ -94,28 +103,67 @@ def format_row(model: str, runtime: str, score: Score, plait: Score) -> str:
         f"{statistics.median(entry.start_up_milliseconds() for entry in score.rounds):.1f}",
         f"{score.compile_seconds:.1f}",
         f"{max(entry.peak_bytes for entry in score.rounds) / 2**20:.0f}",
-        f"{'DIFFERS' if score.is_wrong() else 'matches'} ({score.error:.1e})",
+        f"{'DIFFERS' if score.is_wrong() else agreement} ({score.error:.1e})",
     )
+
+
+def shares_of(name: str, scores: dict[str, Score]) -> list[chart.Share]:
+    """Against the fastest of the peers that ran."""
+    times = {runtime: it.milliseconds() for runtime, it in scores.items() if not it.failure}
+    if not (peers := times.keys() & PEERS.keys()):
+        return []
+    fastest, trial = min(peers, key=times.__getitem__), trials.TRIALS[name]
+    targets = {"": trial.most} | {f", {kind}": it for kind, it in trial.most_with_weights.items()}
+    return [
+        chart.Share(name + suffix, fastest, times["plait" + suffix] / times[fastest], most)
+        for suffix, most in targets.items()
+        if "plait" + suffix in times
+    ]
+
+
+def print_shares(shares: Sequence[chart.Share]) -> None:
+    def line(name: str, share: float, of: str, most: float) -> None:
+        print(f"{name:<18} {share:.2f} of {of:<12} at most {most}: {suite.verdict(share <= most)}")
+
+    print()
+    for entry in shares:
+        line(entry.name, entry.share, entry.peer, entry.target)
+    further = [entry.share for entry in shares if entry.name in FURTHER]
+    if len(further) == len(FURTHER):
+        mean = statistics.geometric_mean(further)
+        line("further, geomean", mean, "the fastest", trials.MOST_FURTHER_MEAN)
 
 
 def main() -> int:
     parser = suite.make_parser("models", __doc__, rounds=5, seconds=1)
     parser.epilog = EXAMPLES
-    suite.add_names(parser, "--models", models.NAMES)
+    suite.add_names(parser, "--models", list(trials.TRIALS))
     suite.add_names(parser, "--peers", list(PEERS))
-    options, compile_flags = parser.parse_known_args()
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the shares")
+    options, flags = parser.parse_known_args()
 
-    contenders: list[Contender] = [Plait(compile_flags), *map(InstalledPeer, options.peers)]
-    for name in options.models:
-        models.fetch(name)
+    peers = [InstalledPeer(name) for name in options.peers]
+    models.fetch_all(dict.fromkeys(trials.TRIALS[name].model for name in options.models))
     suite.print_conditions(options)
     print(HEADER, flush=True)
-    wrong = False
+    shares, wrong = [], False
     for name in options.models:
-        scores = race(name, contenders, options.rounds, options.seconds)
+        trial = trials.TRIALS[name]
+        narrowed = [
+            Plait([*flags, f"--weights={kind}"], f"plait, {kind}")
+            for kind in trial.most_with_weights
+        ]
+        ours = [Plait(flags), *narrowed]
+        scores = race(trial, [*ours, *peers], options.rounds, options.seconds)
+        for contender in narrowed:
+            scores[contender.name].tolerance = NARROWED_TOLERANCE
         for runtime, score in scores.items():
-            print(format_row(name, runtime, score, scores[Plait.name]), flush=True)
-        wrong |= scores[Plait.name].is_wrong()
+            print(format_row(name, runtime, score, scores["plait"]), flush=True)
+        wrong |= any(scores[contender.name].is_wrong() for contender in ours)
+        shares += shares_of(name, scores)
+    print_shares(shares)
+    if options.chart and shares:
+        options.chart.write_text(chart.draw(shares))
     return 1 if wrong else 0
 
 

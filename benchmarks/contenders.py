@@ -24,21 +24,20 @@ class Contender(Protocol):
 
 
 class Plait:
-    name = "plait"
-
-    def __init__(self, compile_flags: list[str]) -> None:
+    def __init__(self, compile_flags: list[str], name: str = "plait") -> None:
         self.compile_flags = compile_flags
+        self.name = name
 
     def compile(self, model_name: str, folder: Path) -> float:
         start = time.perf_counter()
         # From where the model really is, so that its external data is found.
         model = (folder / "model.onnx").resolve()
-        tools.compile_model(model, folder / "model.plait", self.compile_flags)
+        tools.compile_model(model, folder / f"{self.name}.plait", self.compile_flags)
         return time.perf_counter() - start
 
     def run(self, model_name: str, folder: Path, seconds: float) -> Round:
         report = suite.time_module(
-            folder / "model.plait",
+            folder / f"{self.name}.plait",
             f"--input=@{folder}/inputs.npz",
             f"--output=*{folder}/{self.name}.npy",
             f"--benchmark_min_warmup_time={WARM_UP_SECONDS}",

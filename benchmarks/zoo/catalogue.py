@@ -80,7 +80,17 @@ BENCHMARKS = {
     "vae-decoder": Model("image decoder", dynamo("export:vae_decoder")),
 }
 
-MODELS = BENCHMARKS | {
+# Timed too, to show that speed carries over to other families.
+FURTHER = {
+    "densenet-121": Model("densely connected", dynamo("further:densenet_121")),
+    "efficientnet-b0": Model("depthwise convolutional", dynamo("further:efficientnet_b0")),
+    "mixer-base": Model("token mixing", dynamo("further:mixer_base")),
+    "unet": Model("semantic segmentation", dynamo("further:unet")),
+    "whisper-encoder": Model("speech recognition", dynamo("further:whisper_encoder")),
+    "smollm-prompt": Model("decoder", dynamo("further:smollm_prompt")),
+}
+
+OTHERS = {
     "whisper": Model("speech recognition", dynamo("zoo.speech:whisper"), ROWS),
     "wav2vec2": Model(
         "speech recognition",
@@ -222,3 +232,5 @@ MODELS = BENCHMARKS | {
         "detection", script("zoo.vision:retinanet"), "height=128,width=128 height=100,width=170"
     ),
 }
+
+MODELS = BENCHMARKS | FURTHER | OTHERS
