@@ -25,6 +25,7 @@ constexpr size_t kMostRepeats = 2;
 // A contraction loses little with this depth, and with this many columns.
 constexpr int64_t kAmpleDepth = 16;
 constexpr int64_t kAmpleColumns = 32;
+constexpr int64_t kMostImageChannels = 4;
 
 ir::Shape domain_of(const Op& op) {
   ir::Shape domain = op.points();
@@ -57,6 +58,16 @@ void split_reduced_axes(Op& op) {
     values.insert(values.end(), variables.begin() + axis + 2, variables.end());
     op.reduction->term = substitute(op.reduction->term, values);
   }
+}
+
+// Whether it divides the place that a tap of a sliding window reads. Only a contraction, which
+// lists its addresses, does that at no cost.
+bool divides_within_window(const Op& op) {
+  if (!op.reduction) return false;
+  const uint64_t own = (uint64_t{1} << op.type.rank()) - 1;
+  return std::ranges::any_of(collect(op.reduction->term, ScalarOp::kMod), [&](const Expr& part) {
+    return part.is_index() && (part.variables() & own) != 0 && (part.variables() & ~own) != 0;
+  });
 }
 
 class Fuser {
@@ -116,6 +127,11 @@ class Fuser {
     if (depth > kMostFusedDepth ||
         fused->loads().size() > std::max(kMostFusedLoads, op(user).loads().size()))
       return false;
+    if (is_view(source) && divides_within_window(*fused) && !divides_within_window(op(user)) &&
+        typical_count(domain_of(*fused)) > 2 * typical_count(source.type.shape) &&
+        !match_contraction(function_, *fused)) {
+      return false;
+    }
     if (!keeps_contraction(source.reduction ? source : op(user), *fused, returned_[user]))
       return false;
 
@@ -244,6 +260,12 @@ class Fuser {
     // The layout of a result is fixed.
     if (is_returned && writes_along_columns(before, *old) && !writes_along_columns(after, *now))
       return false;
+    // Taking in the padding would call for a copy with the depth last. For the few channels of an
+    // image, that is much slower than a padded copy.
+    if (is_true(old->row_guard) && !is_true(now->row_guard) && now->row_stride != Expr(1) &&
+        typical_extent(now->depth) <= kMostImageChannels) {
+      return false;
+    }
     return typical_extent(now->depth) >= std::min(typical_extent(old->depth), kAmpleDepth) &&
            typical_extent(now->column) >= std::min(typical_extent(old->column), kAmpleColumns) &&
            typical_count(extents_of(now->batches)) <= typical_count(extents_of(old->batches));

@@ -45,7 +45,7 @@ def test_winograd_chains_match(compare, arch, shape, features):
 
 @pytest.mark.parametrize("pads", ["0,0,0,0", "2,0,1,3"])
 def test_winograd_matches_at_dynamic_sizes(compare, pads):
-    nodes = f"a = Conv<pads=[{pads}]>(x, w); y = MaxPool<kernel_shape=[1,1], strides=[2,1]>(a)"
+    nodes = f"a = Conv<pads=[{pads}]>(x, w); y = MaxPool<kernel_shape=[2,1], pads=[1,0,0,0]>(a)"
     sizes = [{"n": 1, "h": 3, "k": 3}, {"n": 2, "h": 18, "k": 7}, {"n": 0, "h": 5, "k": 4}]
     assert "Winograd" in compare(nodes, sizes=sizes, x=("n", 64, "h", "k"), w=filters(64, 64, 3, 3))
 
@@ -78,3 +78,36 @@ def test_norms_between_convolutions_match(compare, kind, shape, norm):
     values = {"w": filters(64, 64, 1, 1), "v": filters(3, 64, 3, 3), "s": weights(64)}
     sizes = [{"n": 2, "h": 9, "k": 15}, {"n": 1, "h": 1, "k": 2}]
     compare(nodes, f"--device={kind}", sizes=sizes, x=shape, b=weights(64), **values)
+
+
+# Each lies between two convolutions, and gives `m` 16 channels from the 16 of `a`.
+MOVES = {
+    "transposed": ("m = ConvTranspose<strides=[2,3], pads=[1,0,1,2]>(a, t)", (16, 16, 4, 5)),
+    "transposed groups": ("m = ConvTranspose<strides=[2,2], group=2>(a, t)", (16, 8, 3, 3)),
+    "pixel shuffle": (
+        'c = Conv(a, t); m = DepthToSpace<blocksize=2, mode="CRD">(c)',
+        (64, 16, 1, 1),
+    ),
+    "broadcast": (
+        "g = GlobalAveragePool(a); s = Shape(a); e = Expand(g, s); f = Erf(e); "
+        "c = Concat<axis=1>(a, f, f); m = Conv(c, t)",
+        (16, 48, 1, 1),
+    ),
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.parametrize("outputs", [3, 16])
+def test_channels_stay_last(compare, kind, move, outputs):
+    nodes, shape = MOVES[move]
+    nodes = f"a = Conv(x, w); {nodes}; r = Relu(m); y = {SAME}(r, v)"
+    values = {"w": filters(16, 8, 1, 1), "t": filters(*shape), "v": filters(outputs, 16, 3, 3)}
+    sizes = [{"h": 9}, {"h": 1}]
+    steps = compare(nodes, f"--device={kind}", sizes=sizes, x=(2, 8, "h", 11), **values)
+    assert "packing" not in steps
+
+
+def test_a_returned_feature_map_is_also_read_channels_last(compare, kind):
+    nodes = f"y0 = {SAME}(x, w); y1 = Conv<pads=[1,1,1,1], strides=[2,2]>(y0, v)"
+    values = {"w": filters(24, 3, 3, 3), "v": filters(40, 24, 3, 3)}
+    assert "packing" not in compare(nodes, f"--device={kind}", x=(1, 3, 37, 21), **values)

@@ -99,20 +99,20 @@ void check_weights(const Tensor& x, const Tensor& weights, int64_t groups, const
                       {weights.shape(), groups, x.shape()});
 }
 
-// The weights of the plain convolution whose output channels are [channel, phase...], where a phase
-// is an output position modulo the stride.
+// The weights of the plain convolution whose output channels are [group, phase..., channel], where
+// a phase is an output position modulo the stride.
 Tensor weights_by_phase(const Tensor& weights, const Window& window, int64_t groups,
                         const Shape& phases, const Shape& taps) {
   const Expr inputs = floor_div(weights.extent(0), groups);
-  const Shape outputs = join({{groups, weights.extent(1)}}, phases);
+  const Shape outputs = join({{groups}}, phases, {{weights.extent(1)}});
   const Shape shape = join({{ir::element_count(outputs), inputs}}, taps);
   return weights.builder().compute(shape, [&](const Index& i) {
     const Index output = ir::unflatten_index(outputs, i[0]);
-    Index source = {output[0] * inputs + i[1], output[1]};
+    Index source = {output[0] * inputs + i[1], output.back()};
     Expr exists = ir::boolean(true);
     for (size_t n = 0; n < taps.size(); ++n) {
       const WindowAxis& axis = window.axes[n];
-      const Expr offset = (taps[n] - 1 - i[2 + n]) * axis.stride + output[2 + n];
+      const Expr offset = (taps[n] - 1 - i[2 + n]) * axis.stride + output[1 + n];
       exists = exists & less(offset, axis.span()) & equal(mod(offset, axis.dilation), 0);
       source.push_back(floor_div(offset, axis.dilation));
     }
@@ -169,11 +169,14 @@ Tensor convolve_transposed(const Tensor& x, const Tensor& weights, const Window&
   const Tensor by_phase =
       convolve(x, weights_by_phase(weights, window, groups, phases, taps), plain, groups);
   const Tensor whole = x.builder().compute(shape, [&](Index i) {
+    const Index channel = ir::unflatten_index(Shape{groups, weights.extent(1)}, i[1]);
+    Expr phase = channel[0];
     for (size_t n = 0; n < phases.size(); ++n) {
       Expr& position = i[kLeadingAxes + n];
-      i[1] = i[1] * phases[n] + mod(position, phases[n]);
+      phase = phase * phases[n] + mod(position, phases[n]);
       position = floor_div(position, phases[n]);
     }
+    i[1] = phase * weights.extent(1) + channel[1];
     return by_phase(std::move(i));
   });
   return pad(whole, margins, ir::number(x.element(), 0));
