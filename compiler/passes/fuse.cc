@@ -260,6 +260,7 @@ class Fuser {
     // The layout of a result is fixed.
     if (is_returned && writes_along_columns(before, *old) && !writes_along_columns(after, *now))
       return false;
+    if (op(old->column_source).is_constant() && !op(now->column_source).is_constant()) return false;
     // Taking in the padding would call for a copy with the depth last. For the few channels of an
     // image, that is much slower than a padded copy.
     if (is_true(old->row_guard) && !is_true(now->row_guard) && now->row_stride != Expr(1) &&

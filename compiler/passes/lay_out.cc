@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "compiler/codegen/contraction.h"
@@ -17,13 +19,15 @@ constexpr int64_t kLongAxis = 8;
 // For fewer, a further dispatch costs more than it saves.
 constexpr int64_t kFewestCopiedElements = 4096;
 
-// An op that is no contraction follows its largest operand, and rather one that has been reordered.
-// A copy does not follow any other, since it is there for the order that it has.
+// An op that is no contraction follows the largest operand that it reduces, or else that it has,
+// and rather one that has been reordered. A copy does not follow any other, since it is there for
+// the order that it has.
 Expr leader_of(const ir::Function& function, const ir::Op& op, std::span<const AxisOrder> orders) {
   const bool is_copy = !op.reduction && op.body.is(ir::ScalarOp::kLoad);
   Expr leader;
   int64_t best = 0;
-  for (const Expr& load : op.loads()) {
+  for (const Expr& load :
+       op.reduction ? collect(op.reduction->term, ir::ScalarOp::kLoad) : op.loads()) {
     const ir::Op& source = function.ops[load.id()];
     const int64_t size = typical_count(source.type.shape);
     const bool is_reordered = !orders[load.id()].empty();
@@ -45,15 +49,19 @@ std::vector<int> leading_variables(const ir::Function& function, const ir::Op& o
   if (!leader) return {};
   const Expr position = position_of(function, leader);
   std::vector<int> axes;
-  std::vector<int> even_axes;
+  std::multimap<int64_t, int, std::greater<>> by_stride;
   for (const Expr& variable : ir::variables_over(extents, first)) {
     if (!variable.is(ir::ScalarOp::kVariable) || !leader.operands().back().uses(variable.id()))
       continue;
     axes.push_back(variable.id());
-    if (stride_along(position, variable.id())) even_axes.push_back(variable.id());
+    if (const std::optional<Expr> stride = stride_along(position, variable.id()))
+      by_stride.emplace(stride->is_dimension() ? std::abs(typical_value(*stride)) : 0,
+                        variable.id());
   }
   // Where channels are spread out over space, the positions too take part in the innermost index.
-  return even_axes.empty() && !orders[leader.id()].empty() ? axes : even_axes;
+  if (by_stride.empty() && !orders[leader.id()].empty()) return axes;
+  const auto even_axes = std::views::values(by_stride);
+  return {even_axes.begin(), even_axes.end()};
 }
 
 // The axes that belong innermost, or none if the present order will do.

@@ -111,3 +111,9 @@ def test_a_returned_feature_map_is_also_read_channels_last(compare, kind):
     nodes = f"y0 = {SAME}(x, w); y1 = Conv<pads=[1,1,1,1], strides=[2,2]>(y0, v)"
     values = {"w": filters(24, 3, 3, 3), "v": filters(40, 24, 3, 3)}
     assert "packing" not in compare(nodes, f"--device={kind}", x=(1, 3, 37, 21), **values)
+
+
+def test_a_padded_filter_bank_over_one_channel_packs_only_its_weights(compare, kind):
+    nodes = "a = Conv<pads=[31,31], strides=[16]>(x, w); y = ReduceMax(a, axes)"
+    values = {"x": (1, 1, 999), "w": filters(33, 1, 64), "axes": [2]}
+    assert "packing" not in compare(nodes, f"--device={kind}", **values)

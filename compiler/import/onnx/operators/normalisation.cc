@@ -166,8 +166,11 @@ Tensor local_response_normalisation(const Node& node) {
       [&](const Index& i, const Index& k) { return squares(with(i, 1, i[1] + k[0])); });
   return cast(node.input(0).element(), map(x, sums, [&](const Expr& e, const Expr& total) {
                 const Expr gain = like(e, node.real("alpha", 1e-4F) / static_cast<double>(size));
-                return e / pow(like(e, node.real("bias", 1)) + gain * total,
-                               like(e, node.real("beta", 0.75)));
+                const Expr base = like(e, node.real("bias", 1)) + gain * total;
+                const double beta = node.real("beta", 0.75);
+                // Nearly every model has that one, and two roots take far less than a power.
+                return e /
+                       (beta == 0.75 ? sqrt(base) * sqrt(sqrt(base)) : pow(base, like(e, beta)));
               }));
 }
 
