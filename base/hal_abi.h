@@ -89,7 +89,10 @@ namespace plait {
   /* (index in Program.state, count, wait) -> fence. Adds that many to its first extent. */        \
   X(kStateExtend, "hal.state.extend", "iir:r")                                                     \
   /* () -> the context's seed, below 2^60, and how often the context has drawn before */           \
-  X(kDraw, "hal.draw", ":ii")
+  X(kDraw, "hal.draw", ":ii")                                                                      \
+  /* (device, bytes, index of an output) -> a buffer in which to make that output of the */        \
+  /* exported function: the caller's, if it gave one that serves, or as from hal.allocate */       \
+  X(kOutput, "hal.output", "iii:r")
 // clang-format on
 
 enum class HalImport : uint8_t {

@@ -12,6 +12,7 @@
 #include "drivers/cpu/cpu_driver.h"
 #include "drivers/cuda/cuda_driver.h"
 #include "drivers/vulkan/vulkan_driver.h"
+#include "hal/fork.h"
 
 namespace plait::drivers {
 namespace {
@@ -23,13 +24,17 @@ struct Entry {
   // A spec's index, if it has one, is that of a listed device.
   std::vector<std::unique_ptr<hal::Device>> (*open)(std::span<const DeviceSpec> specs,
                                                     std::span<const hal::DeviceInfo> infos);
+  hal::FirstUser* user = nullptr;  // Null if the driver works after a fork.
 };
+
+constinit hal::FirstUser vulkan_user;
+[[maybe_unused]] constinit hal::FirstUser cuda_user;
 
 constexpr Entry kDrivers[] = {
     {"cpu", cpu::list, cpu::open},
-    {"vulkan", vulkan::list, vulkan::open},
+    {"vulkan", vulkan::list, vulkan::open, &vulkan_user},
 #ifdef PLAIT_HAS_CUDA
-    {"cuda", cuda::list, cuda::open},
+    {"cuda", cuda::list, cuda::open, &cuda_user},
 #endif
 };
 
@@ -40,6 +45,9 @@ struct Presence {
 };
 
 Presence presence_of(const Entry& entry) try {
+  if (entry.user != nullptr && !entry.user->claim()) {
+    fail(ErrorCode::kNotFound, "its driver was started before this process was forked");
+  }
   return {entry.list(), ""};
 } catch (const Error& error) {
   return {{}, fmt::format(" ({})", error.what())};

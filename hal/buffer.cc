@@ -58,11 +58,12 @@ Ref<Buffer> Buffer::wrap_read_only(std::span<const std::byte> bytes, Ref<Object>
 }
 
 Buffer::~Buffer() {
-  if (pool_) BufferPool::decommit(*this);
+  if (pool_ && !adopted_) BufferPool::decommit(*this);
 }
 
 Device* Buffer::home() const {
-  return pool_ ? pool_->home_.load(std::memory_order_acquire) : nullptr;
+  if (!pool_ || pool_->process_.is_inherited()) return nullptr;
+  return pool_->home_.load(std::memory_order_acquire);
 }
 
 const Heap* Buffer::heap() const { return pool_ ? pool_->heap_.get() : nullptr; }
@@ -81,6 +82,15 @@ BufferPool::~BufferPool() { trim(); }
 Ref<Buffer> BufferPool::allocate(int64_t bytes) {
   Ref<Buffer> buffer = declare(bytes);
   commit(*buffer);
+  return buffer;
+}
+
+Ref<Buffer> BufferPool::adopt(const Allocation& memory, bool writable, Ref<Object> owner) {
+  Ref<Buffer> buffer = declare(memory.bytes);
+  buffer->writable_ = writable;
+  buffer->committed_ = buffer->adopted_ = true;
+  buffer->allocation_ = memory;
+  buffer->owner_ = std::move(owner);
   return buffer;
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/ref.h"
 #include "hal/block_pool.h"
+#include "hal/fork.h"
 #include "hal/heap.h"
 
 namespace plait::hal {
@@ -42,7 +43,7 @@ class Buffer final : public Object, public Recycled {
   std::byte* host_data() const { return host_data_; }
   bool host_reaches() const { return host_data_ != nullptr || size_ == 0; }
 
-  // The device that allocated it. Null for host memory, and once that device is gone.
+  // The device that allocated it. Null for host memory, once that device is gone, and after a fork.
   Device* home() const;
 
   // For drivers. The heap of wrapped memory is null.
@@ -58,6 +59,7 @@ class Buffer final : public Object, public Recycled {
   int64_t size_;
   bool writable_;
   bool committed_ = false;
+  bool adopted_ = false;
   MemoryKind memory_kind_ = MemoryKind::kHost;
   std::byte* host_data_ = nullptr;
   Allocation allocation_;
@@ -83,6 +85,10 @@ class BufferPool final : public Object {
 
   // Uninitialised. Throws kResourceExhausted, saying what was asked for and what is in use.
   Ref<Buffer> allocate(int64_t bytes);
+
+  // Memory that another user of the device's API has allocated, and that the device is to take for
+  // its own. Only for heaps whose allocations have no handle. `owner` is as for Buffer::wrap.
+  Ref<Buffer> adopt(const Allocation& memory, bool writable, Ref<Object> owner);
 
   // The steps of queue-ordered allocation: a buffer with no memory, giving it some, taking it back.
   Ref<Buffer> declare(int64_t bytes);
@@ -114,6 +120,7 @@ class BufferPool final : public Object {
   const std::optional<int64_t> budget_;
   const Ref<BlockPool> blocks_ = make_ref<BlockPool>();
   std::atomic<Device*> home_{nullptr};
+  const ProcessMark process_;
 
   mutable std::mutex mutex_;
   std::vector<Idle> idle_;  // Oldest first.

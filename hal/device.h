@@ -22,6 +22,7 @@ struct DeviceInfo {
   std::string kind;         // "cpu", "vulkan" or "cuda".
   std::string description;  // For people: "AMD EPYC, 2 threads on cores 0-1, private memory".
   int ordinal = 0;          // Its place among the devices that were opened together.
+  int card = 0;             // For CUDA, the number that it has there.
   int queues = 1;           // From 1 to 64.
   std::optional<int64_t> budget;
   std::chrono::nanoseconds spin{0};  // How long a thread that waits for it may poll.

@@ -22,6 +22,7 @@ struct ThreadState {
   int callback_scopes = 0;
   int agenda_depth = 0;
   Waiter::Agenda* agenda = nullptr;  // The innermost that is running.
+  Waiter::Agenda* gatherer = nullptr;
 };
 constinit thread_local ThreadState this_thread;
 
@@ -39,12 +40,19 @@ void Waiter::Agenda::add(Waiter& waiter) noexcept {
   last_ = &waiter;
 }
 
+void Waiter::Agenda::gather() noexcept {
+  gathers_ = true;
+  this_thread.gatherer = this;
+}
+
 void Waiter::Agenda::run() noexcept {
+  if (std::exchange(gathers_, false)) this_thread.gatherer = nullptr;
   if (first_ == nullptr) return;
   const auto pop = [&]() -> Waiter& { return *std::exchange(first_, first_->next_due_); };
   ThreadState& thread = this_thread;
-  if (thread.agenda_depth == kDeepestAgenda) {
-    while (first_ != nullptr) thread.agenda->add(pop());
+  if (thread.gatherer != nullptr || thread.agenda_depth == kDeepestAgenda) {
+    Agenda* heir = thread.gatherer != nullptr ? thread.gatherer : thread.agenda;
+    while (first_ != nullptr) heir->add(pop());
     return;
   }
   Agenda* enclosing = std::exchange(thread.agenda, this);

@@ -46,10 +46,14 @@ class Waiter {
     // Runs them in order. They may signal, and so run agendas of their own. Past a small depth,
     // those are left to the enclosing one, so that a chain of any length needs little stack.
     void run() noexcept;
+    // Until run(), takes over all that falls due on this thread. So several semaphores can be
+    // signalled before anything that waited for one of them runs.
+    void gather() noexcept;
 
    private:
     Waiter* first_ = nullptr;
     Waiter* last_ = nullptr;
+    bool gathers_ = false;
   };
 
   // Makes the waiter due with `cause`, unless it is due already. Either way failure() is no longer

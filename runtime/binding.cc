@@ -175,6 +175,11 @@ size_t Binding::place_of(const hal::Device* device) const {
   return std::ranges::find(devices_, device, &std::shared_ptr<hal::Device>::get) - devices_.begin();
 }
 
+int64_t Binding::holder_of(const hal::Buffer& buffer) const {
+  const size_t place = place_of(buffer.home());
+  return place < devices_.size() ? static_cast<int64_t>(place) : kHostDevice;
+}
+
 void Binding::add(std::shared_ptr<hal::Device> device, const DeviceSpec& spec,
                   const schema::ProgramT& program) {
   const size_t index = devices_.size();

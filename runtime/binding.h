@@ -43,6 +43,8 @@ class Binding final : public Object {
   Ref<Binding> select(std::span<const size_t> places, const Program& program) const;
   // The index of one of its devices.
   size_t place_of(const hal::Device* device) const;
+  // That of the device which allocated the buffer, or kHostDevice if it is none of these.
+  int64_t holder_of(const hal::Buffer& buffer) const;
 
   // These take a logical device's index or kHostDevice, which gives a null device, and throw on
   // anything else.

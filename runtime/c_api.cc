@@ -1,30 +1,20 @@
-// The edge of the library: checks pointers and struct sizes, and turns exceptions into errors.
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <chrono>
+// The C API of errors, modules, contexts and calls.
 #include <cstddef>
-#include <cstring>
 #include <memory>
-#include <new>
 #include <optional>
 #include <vector>
 
 #include "base/error.h"
-#include "hal/failure.h"
+#include "base/text.h"
 #include "plait/plait.h"
 #include "runtime/call.h"
 #include "runtime/context.h"
+#include "runtime/edge.h"
 #include "runtime/machine.h"
 #include "runtime/program.h"
 #include "runtime/reporter.h"
-#include "runtime/tensor_handle.h"
-#include "runtime/timeline.h"
+#include "runtime/state_access.h"
 #include "runtime/watch.h"
-
-struct plait_error {
-  plait::Error error;
-};
 
 namespace plait::runtime {
 namespace {
@@ -32,87 +22,9 @@ namespace {
 static_assert(PLAIT_INVALID_ARGUMENT == static_cast<int>(ErrorCode::kInvalidArgument) &&
               PLAIT_INTERNAL == static_cast<int>(ErrorCode::kInternal));
 
-// For when there is no memory even for an error. It is never deleted.
-const plait_error kNoRoomForError = {{ErrorCode::kResourceExhausted, "out of memory"}};
-
-template <typename Body>
-plait_error* guarded(Body body) noexcept {
-  try {
-    body();
-    return nullptr;
-  } catch (...) {
-    auto* error = new (std::nothrow) plait_error{hal::current_failure()};
-    return error != nullptr ? error : const_cast<plait_error*>(&kNoRoomForError);
-  }
-}
-
-template <typename T>
-T& required(T* pointer, std::string_view name) {
-  if (pointer == nullptr) reject("{} is NULL", name);
-  return *pointer;
-}
-
-template <typename Struct>
-Struct& sized(Struct* pointer, std::string_view name) {
-  if (required(pointer, name).struct_size < sizeof(Struct)) {
-    reject("{}: struct_size is {}; set it to the struct's sizeof", name, pointer->struct_size);
-  }
-  return *pointer;
-}
-
-// A newer caller may pass a larger struct, so long as it leaves the new fields at their defaults.
-template <typename Struct>
-const Struct& understood(const Struct* pointer, std::string_view name) {
-  const std::span bytes(reinterpret_cast<const char*>(pointer), sized(pointer, name).struct_size);
-  if (std::ranges::any_of(bytes.subspan(sizeof(Struct)), [](char byte) { return byte != 0; })) {
-    fail(ErrorCode::kUnsupported, "{}: sets fields that Plait {} does not have", name,
-         PLAIT_VERSION);
-  }
-  return *pointer;
-}
-
-// An older caller knows less of the struct, but `first_size` at least. The rest takes its defaults.
-template <typename Struct>
-Struct completed(const Struct* pointer, std::string_view name, size_t first_size) {
-  const size_t size = required(pointer, name).struct_size;
-  if (size < first_size || size >= sizeof(Struct) || size % alignof(Struct) != 0) {
-    return understood(pointer, name);
-  }
-  Struct whole = {};
-  std::memcpy(&whole, pointer, size);
-  return whole;
-}
-
 plait_call understood_call(const plait_call* call) {
   return completed(call, "call", offsetof(plait_call, timeout_ns));
 }
-
-template <typename Class, typename Handle>
-void release(Handle* handle) {
-  if (handle != nullptr) static_cast<Class*>(handle)->release();
-}
-
-hal::Semaphore& semaphore_of(plait_semaphore* handle) {
-  return *static_cast<Timeline&>(required(handle, "semaphore")).semaphore();
-}
-
-// Memory that the application has lent. It is told when this goes, but only once the function that
-// took the loan can no longer fail.
-class Loan final : public Object {
- public:
-  ~Loan() override {
-    if (release_ != nullptr) release_(user_data_);
-  }
-
-  void confirm(plait_release_callback release, void* user_data) {
-    release_ = release;
-    user_data_ = user_data;
-  }
-
- private:
-  plait_release_callback release_ = nullptr;
-  void* user_data_ = nullptr;
-};
 
 Ref<Program> load_program(const plait_module_options& options) {
   const auto program_of = [&](Ref<vm::Module> module) {
@@ -186,51 +98,15 @@ Ref<Context> create_context(Program& program, const plait_context_options& optio
   }
   Ref<Context> context = Context::create(parts, specs, files, std::move(observer));
   context->draws().seed = options.seed;
+  context->log() = {options.on_log, options.user_data};
+  for (size_t i = 0; const plait_device_info* device = plait_context_device(&*context, i); ++i) {
+    context->log().write(PLAIT_LOG_INFO, "bound {} to {} ({})", quote(device->name), device->spec,
+                         device->description);
+  }
   for (size_t i = 0; i < loans.size(); ++i) {
     loans[i]->confirm(options.host_functions[i]->release, options.host_functions[i]->user_data);
   }
   return context;
-}
-
-Error error_of(plait_code code, const char* message) {
-  if (code < PLAIT_INVALID_ARGUMENT || code > PLAIT_INTERNAL) {
-    reject("{} is not the code of an error", static_cast<int>(code));
-  }
-  return {static_cast<ErrorCode>(code), &required(message, "message")};
-}
-
-Ref<TensorHandle> wrap_tensor(const plait_tensor_view& view, const Ref<Loan>& loan) {
-  const std::optional<ElementType> type = element_type_from_code(view.element_type);
-  if (!type) reject("unknown element type {}", static_cast<int>(view.element_type));
-  const std::span shape(view.rank != 0 ? &required(view.shape, "shape") : nullptr, view.rank);
-  if (const int64_t bytes = byte_size(*type, shape); bytes != view.size) {
-    reject("{} takes {} bytes, but the size is {}", format_type(*type, shape), bytes, view.size);
-  }
-  const auto* data = static_cast<const std::byte*>(view.data);
-  if (view.size != 0) required(data, "data");
-  if (reinterpret_cast<uintptr_t>(data) % size_of(*type) != 0) {
-    reject("{} data must be aligned to {} bytes", name_of(*type), size_of(*type));
-  }
-  Ref<TensorHandle> handle = make_ref<TensorHandle>(*type, view.rank, nullptr);
-  handle->define(make_ref<Tensor>(nullptr, hal::Buffer::wrap_read_only({data, view.size}, loan), 0,
-                                  *type, shape));
-  return handle;
-}
-
-void describe(const TensorHandle& handle, const void* data, plait_tensor_view& view) {
-  const Tensor* tensor = handle.tensor();
-  view.element_type = static_cast<plait_element_type>(handle.element_type());
-  view.rank = handle.rank();
-  view.shape = tensor != nullptr ? tensor->shape().data() : nullptr;
-  view.size = tensor != nullptr ? tensor->bytes() : 0;
-  view.data = data;
-}
-
-void wait_for(plait_fence fence, int64_t timeout_ns) {
-  const hal::Deadline deadline = deadline_after(timeout_ns);
-  if (!hal::wait_all(FenceTimepoints(fence), deadline)) {
-    fail(ErrorCode::kDeadlineExceeded, "the fence was not reached within {} ns", timeout_ns);
-  }
 }
 
 }  // namespace
@@ -323,15 +199,31 @@ const plait_device_info* plait_context_device(const plait_context* context, size
 }
 
 int64_t plait_context_peak_bytes(const plait_context* context, size_t index) {
-  if (plait_context_device(context, index) == nullptr) return 0;
+  if (plait_context_device(context, index) == nullptr || context->is_inherited()) return 0;
   const Binding& binding = static_cast<const Context*>(context)->binding();
   return binding.device(static_cast<int64_t>(index))->buffers().use().peak;
 }
 
 plait_error* plait_context_reset_state(plait_context* context) {
   return guarded([&] {
-    const auto& self = static_cast<Context&>(required(context, "context"));
+    const auto& self = usable<Context>(context, "context");
     self.state().reset(self.binding().timelines());
+  });
+}
+
+plait_error* plait_context_read_state(plait_context* context, const plait_global_info* global,
+                                      plait_tensor** tensor) {
+  return guarded([&] {
+    plait_tensor*& result = required(tensor, "tensor");
+    result = read_global(usable<Context>(context, "context"), required(global, "global")).leak();
+  });
+}
+
+plait_error* plait_context_write_state(plait_context* context, const plait_global_info* global,
+                                       plait_tensor* tensor) {
+  return guarded([&] {
+    write_global(usable<Context>(context, "context"), required(global, "global"),
+                 *Reading(static_cast<TensorHandle&>(required(tensor, "tensor"))));
   });
 }
 
@@ -339,71 +231,12 @@ plait_error* plait_host_call_result(plait_host_call* call, size_t index, const i
                                     void** data) {
   return guarded([&] {
     void*& result = required(data, "data");
-    result = static_cast<HostCall&>(required(call, "call")).allocate_result(index, shape);
+    result = usable<HostCall>(call, "call").allocate_result(index, shape);
   });
 }
 
 plait_error* plait_host_call_poll(plait_host_call* call) {
-  return guarded([&] { static_cast<HostCall&>(required(call, "call")).poll(); });
-}
-
-plait_error* plait_semaphore_create(uint64_t value, plait_semaphore** semaphore) {
-  return guarded([&] {
-    plait_semaphore*& result = required(semaphore, "semaphore");
-    result = make_ref<Timeline>(value).leak();
-  });
-}
-
-void plait_semaphore_release(plait_semaphore* semaphore) {
-  if (semaphore != nullptr) static_cast<Timeline*>(semaphore)->abandon();
-  release<Timeline>(semaphore);
-}
-
-plait_error* plait_semaphore_query(plait_semaphore* semaphore, uint64_t* value) {
-  return guarded([&] { required(value, "value") = semaphore_of(semaphore).query(); });
-}
-
-// This and the next hold a reference, because a thread that they wake may release the semaphore.
-plait_error* plait_semaphore_signal(plait_semaphore* semaphore, uint64_t value) {
-  return guarded([&] { Ref(&semaphore_of(semaphore))->signal(value); });
-}
-
-plait_error* plait_semaphore_fail(plait_semaphore* semaphore, plait_code code,
-                                  const char* message) {
-  return guarded([&] {
-    const Error cause = error_of(code, message);
-    Ref(&semaphore_of(semaphore))->fail(cause);
-  });
-}
-
-plait_error* plait_fence_wait(plait_fence fence, int64_t timeout_ns) {
-  return guarded([&] { wait_for(fence, timeout_ns); });
-}
-
-plait_error* plait_tensor_wrap(const plait_tensor_view* view, plait_release_callback release,
-                               void* user_data, plait_tensor** tensor) {
-  return guarded([&] {
-    plait_tensor*& result = required(tensor, "tensor");
-    const Ref<Loan> loan = release != nullptr ? make_ref<Loan>() : nullptr;
-    result = wrap_tensor(understood(view, "view"), loan).leak();
-    if (loan) loan->confirm(release, user_data);
-  });
-}
-
-void plait_tensor_release(plait_tensor* tensor) { release<TensorHandle>(tensor); }
-
-plait_error* plait_tensor_describe(plait_tensor* tensor, plait_tensor_view* view) {
-  return guarded([&] {
-    describe(static_cast<TensorHandle&>(required(tensor, "tensor")), nullptr, sized(view, "view"));
-  });
-}
-
-plait_error* plait_tensor_read(plait_tensor* tensor, plait_tensor_view* view) {
-  return guarded([&] {
-    plait_tensor_view& result = sized(view, "view");
-    auto& handle = static_cast<TensorHandle&>(required(tensor, "tensor"));
-    describe(handle, handle.read(), result);
-  });
+  return guarded([&] { usable<HostCall>(call, "call").poll(); });
 }
 
 plait_error* plait_cancel_token_create(plait_cancel_token** token) {
@@ -417,19 +250,16 @@ void plait_cancel_token_release(plait_cancel_token* token) { release<CancelToken
 
 // It holds a reference, because a thread that it wakes may release the token.
 void plait_cancel(plait_cancel_token* token) {
-  if (token != nullptr) Ref(static_cast<CancelToken*>(token))->cancel();
+  if (token != nullptr && !token->is_inherited()) Ref(static_cast<CancelToken*>(token))->cancel();
 }
 
 plait_error* plait_invoke(plait_context* context, const plait_call* call) {
-  return guarded([&] {
-    Call::invoke(static_cast<Context&>(required(context, "context")), understood_call(call));
-  });
+  return guarded([&] { Call::invoke(usable<Context>(context, "context"), understood_call(call)); });
 }
 
 plait_error* plait_invoke_async(plait_context* context, const plait_call* call, plait_fence wait,
                                 plait_fence signal) {
   return guarded([&] {
-    Call::invoke_async(static_cast<Context&>(required(context, "context")), understood_call(call),
-                       wait, signal);
+    Call::invoke_async(usable<Context>(context, "context"), understood_call(call), wait, signal);
   });
 }

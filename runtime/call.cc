@@ -28,7 +28,9 @@ void Call::recycle() noexcept {
   if (const Ref<Watch> watch = std::move(watch_)) watch->end();
   stack_.reset();
   arguments_.clear();
+  for (const Ref<TensorHandle>& input : inputs_) input->leave();
   inputs_.clear();
+  lending_.reset();
   results_.clear();
   wait_ = ready_ = nullptr;
   turn_ = nullptr;
@@ -55,8 +57,15 @@ void Call::accept(const plait_call& request) {
     if (request.inputs[i] == nullptr) {
       reject("input {} {} is NULL", i, quote(function_->inputs[i]->name));
     }
-    inputs_.emplace_back(static_cast<TensorHandle*>(request.inputs[i]));
+    TensorHandle& input = *inputs_.emplace_back(static_cast<TensorHandle*>(request.inputs[i]));
+    try {
+      input.enter();
+    } catch (const Error& error) {
+      throw error.at(fmt::format("input {} {}", i, quote(function_->inputs[i]->name)));
+    }
   }
+  if (request.cancel_token != nullptr) usable<CancelToken>(request.cancel_token, "token");
+  lending_.accept(*function_, request, context_->log());
 }
 
 Ref<hal::Fence> Call::check_inputs() {
@@ -67,6 +76,11 @@ Ref<hal::Fence> Call::check_inputs() {
       input_check_.check(i, *tensor);
     } else {
       host_.fences.push_back(inputs_[i]->ready());
+    }
+  }
+  for (const Ref<TensorHandle>& destination : lending_.destinations()) {
+    if (destination && destination->tensor() == nullptr) {
+      host_.fences.push_back(destination->ready());
     }
   }
   return host_.join_fences();
@@ -87,8 +101,10 @@ void Call::hand_out_results(const plait_call& request) const noexcept {
 Ref<hal::Fence> Call::join_waits() {
   host_.fences.clear();
   if (wait_) host_.fences.push_back(wait_.get());
-  for (const Ref<TensorHandle>& input : inputs_) {
-    if (input->ready() != nullptr) host_.fences.push_back(input->ready());
+  for (const Lending::Inputs tensors : {Lending::Inputs(inputs_), lending_.destinations()}) {
+    for (const Ref<TensorHandle>& tensor : tensors) {
+      if (hal::Fence* ready = tensor ? tensor->ready() : nullptr) host_.fences.push_back(ready);
+    }
   }
   return host_.join_fences();
 }
@@ -110,7 +126,7 @@ void Call::start_function() {
   for (const Ref<TensorHandle>& input : inputs_) {
     arguments_.emplace_back(Ref<Object>(input->tensor()));
   }
-  stack_.start(module_, *function_, arguments_);
+  stack_.start(module_, *function_, arguments_, lending_.prepare(host_, inputs_, arguments_));
 }
 
 Ref<Binding> Call::binding_that_holds(const Tensor& tensor) const {
@@ -136,14 +152,21 @@ Ref<hal::Fence> Call::define_results() {
         tensor->shape().size() != results_[i]->rank()) {
       broken(fmt::format("an output {} that does not fit its signature", i));
     }
-    results_[i]->define(Ref(tensor), binding_that_holds(*tensor));
+    const Lending::Inputs destinations = lending_.destinations();
+    if (destinations.empty() || !destinations[i]) {
+      results_[i]->define(Ref(tensor), binding_that_holds(*tensor));
+      continue;
+    }
+    results_[i]->expect_changes();
+    results_[i]->define(lending_.deliver(host_, i, *tensor, done), destinations[i]->binding());
   }
   return done;
 }
 
 void Call::start_watch(const plait_call& request) {
   // A blocking call stops its own work when it fails.
-  const bool may_leave_work = function_->signature().has_control_flow && host_.blocking == nullptr;
+  const bool may_leave_work =
+      host_.blocking == nullptr && (function_->signature().has_control_flow || !lending_.is_idle());
   if (request.timeout_ns == 0 && request.cancel_token == nullptr && !may_leave_work) return;
   const hal::TimelinePool& timelines = host_.binding.timelines();
   watch_ = Ref(new (timelines.blocks())
@@ -167,6 +190,7 @@ void Call::run_blocking() {
 
 void Call::complete_blocking() try {
   while (const Ref<hal::Fence> defined = check_inputs()) block_until(defined.get());
+  lending_.take_donations(inputs_);
   create_results();
   if (state_use_ != StateUse::kNone) {
     block_until(join_waits().get());
@@ -211,6 +235,7 @@ void Call::invoke_async(Context& context, const plait_call& request, plait_fence
   call->create_results();
   call->wait_ = latch(timelines, FenceTimepoints(wait, &timelines.blocks()));
   call->start_watch(request);
+  call->lending_.take_donations(call->inputs_);
   call->hand_out_results(request);
   call.release()->attempt(defined ? &Call::begin : &Call::check_and_begin);
 }
@@ -269,16 +294,22 @@ void Call::finish(const Error* failure) noexcept {
 }
 
 void Call::report(const Error* failure) noexcept {
-  if (failure != nullptr) abandon_turn(*failure);
+  if (failure != nullptr) {
+    abandon_turn(*failure);
+    context_->log().write(PLAIT_LOG_ERROR, "{}: {}", function_->name, failure->what());
+  }
   // It ends last, so that calls which use the state give their signals in order.
   const Ref<Turn> turn = std::move(turn_);
   const Ref<Pledge> pledge = std::move(pledge_);
   const Ref<hal::Fence> ready = std::move(ready_);
   // Whoever sees the signal must find that the call has let go of its inputs and its context, and
-  // whoever has read a result must find the signal given.
+  // whoever has read a result must find the signal given. A callback must find both.
   recycle();
+  hal::Waiter::Agenda callbacks;
+  callbacks.gather();
   pledge->keep(failure);
   hal::resolve(ready->timepoints(), failure);
+  callbacks.run();
 }
 
 }  // namespace plait::runtime

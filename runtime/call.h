@@ -10,6 +10,7 @@
 #include "runtime/call_stack.h"
 #include "runtime/context.h"
 #include "runtime/input_check.h"
+#include "runtime/lending.h"
 #include "runtime/tensor_handle.h"
 #include "runtime/timeline.h"
 #include "runtime/watch.h"
@@ -41,11 +42,12 @@ class Call {
   void recycle() noexcept;
 
   void accept(const plait_call& request);
-  // Checks the inputs that are defined, and returns the fence that the others will be defined by.
+  // Checks the inputs that are defined, and returns the fence that the others, and the
+  // destinations, will be defined by.
   Ref<hal::Fence> check_inputs();
   void create_results();
   void hand_out_results(const plait_call& request) const noexcept;
-  // Of the wait fence and the inputs.
+  // Of the wait fence, the inputs and the destinations.
   Ref<hal::Fence> join_waits();
   // For a function that uses the state, once that has been reached. Gives the fence to begin after.
   const hal::Fence* take_turn();
@@ -86,6 +88,7 @@ class Call {
   std::vector<Ref<TensorHandle>> inputs_;
   std::vector<Ref<TensorHandle>> results_;
   std::vector<vm::Value> arguments_;
+  Lending lending_;
   CallStack stack_;
   HalHost& host_ = stack_.host();
   Ref<Turn> turn_;

@@ -7,6 +7,7 @@
 #include "base/hal_abi.h"
 #include "base/text.h"
 #include "hal/queue.h"
+#include "runtime/lending.h"
 
 namespace plait::runtime {
 
@@ -32,9 +33,10 @@ HalHost& CallStack::push(size_t module) {
   return entered;
 }
 
-void CallStack::start(size_t module, const Function& function,
-                      std::span<const vm::Value> arguments) {
+void CallStack::start(size_t module, const Function& function, std::span<const vm::Value> arguments,
+                      std::span<const Tensor* const> destinations) {
   HalHost& entered = push(module);
+  entered.destinations = destinations;
   if (entered.observer != nullptr && !function.signature().has_control_flow) {
     entered.steps = function.signature().steps;
   }
@@ -77,6 +79,9 @@ void CallStack::call_module(HalHost& caller, const Link& link) {
     caller.fences.assign({object_in<hal::Fence>(caller.passed[0]), state_settled_.get()});
     std::erase(caller.fences, nullptr);
     caller.passed[0] = Ref<Object>(caller.join_fences());
+  }
+  for (size_t i = 0; i < link.function->input_count; ++i) {
+    if (link.function->inputs[i]->consumed != 0) copy_input(caller, caller.passed, i);
   }
   start(link.program, *link.function, caller.passed);
   caller.passed.clear();

@@ -25,7 +25,8 @@ class CallStack {
   HalHost& host() { return hosts_.back(); }
   std::span<vm::Invocation> invocations() { return invocations_; }
 
-  void start(size_t module, const Function& function, std::span<const vm::Value> arguments);
+  void start(size_t module, const Function& function, std::span<const vm::Value> arguments,
+             std::span<const Tensor* const> destinations = {});
   void start_initializer(size_t module);
   // Runs until the function returns, which gives null, or until it must wait for the fence given.
   // `watch` may be null.

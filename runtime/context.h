@@ -13,6 +13,7 @@
 #include "runtime/hal_imports.h"
 #include "runtime/handles.h"
 #include "runtime/linking.h"
+#include "runtime/log.h"
 #include "runtime/state.h"
 #include "runtime/watch.h"
 
@@ -38,6 +39,8 @@ class Context final : public Object, public plait_context {
   hal::Device& host_device() const { return *host_device_; }
   State& state() const { return *state_; }
   Draws& draws() const { return draws_; }
+  // It may be set only before the first call.
+  Log& log() { return log_; }
 
  private:
   friend class Call;
@@ -50,6 +53,7 @@ class Context final : public Object, public plait_context {
   std::unique_ptr<hal::Device> host_device_;
   Ref<State> state_;
   mutable Draws draws_;
+  Log log_;
   const Ref<Watchdog> watchdog_ = make_ref<Watchdog>();
 
   std::mutex mutex_;

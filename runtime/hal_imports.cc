@@ -93,6 +93,17 @@ void allocate(NativeCall& call) {
   call.give(host_of(call).binding.allocate(device, call.integer()));
 }
 
+void output(NativeCall& call) {
+  const HalHost& host = host_of(call);
+  const int64_t device = call.integer();
+  const int64_t bytes = call.integer();
+  const auto index = static_cast<size_t>(call.integer());
+  const Tensor* given = index < host.destinations.size() ? host.destinations[index] : nullptr;
+  const bool serves = given != nullptr && given->offset() == 0 && bytes <= given->bytes() &&
+                      host.binding.reads_in_place(device, *given->buffer(), 0);
+  call.give(serves ? given->buffer() : host.binding.allocate(device, bytes));
+}
+
 // Weights that are mapped from a module or from a parameter file.
 class MappedWeights final : public Object {
  public:
@@ -348,6 +359,7 @@ constexpr auto implementation_of(HalImport import) -> void (*)(NativeCall&) {
     case HalImport::kStateStore: return state_store;
     case HalImport::kStateExtend: return state_extend;
     case HalImport::kDraw: return draw;
+    case HalImport::kOutput: return output;
   }
   return nullptr;
 }
@@ -366,12 +378,24 @@ std::span<const int64_t> take_other_integers(NativeCall& call) {
   return integers;
 }
 
-Ref<hal::Fence> HalHost::copy(hal::Fence* wait, const Tensor& source, hal::Buffer& target) const {
+Ref<hal::Fence> HalHost::copy(hal::Fence* wait, const Tensor& source, hal::Buffer& target,
+                              int64_t offset) const {
   if (source.bytes() == 0) return Ref(wait);
+  int64_t holder = binding.holder_of(target);
+  if (holder == kHostDevice) holder = binding.holder_of(*source.buffer());
+  hal::Device* const device = binding.device(std::max<int64_t>(holder, 0));
   Ref<hal::Fence> done = binding.timelines().one_shot();
-  hal::Device* const home = target.home() != nullptr ? target.home() : source.buffer()->home();
-  hal::queue_copy(submission(*this, {home != nullptr ? home : binding.device(0)}, wait, *done),
-                  *source.buffer(), source.offset(), target, 0, source.bytes());
+  const hal::Submission order = submission(*this, {device}, wait, *done);
+  if (holder != kHostDevice || device->info().kind == "cpu" || !target.host_reaches() ||
+      !source.buffer()->host_reaches()) {
+    hal::queue_copy(order, *source.buffer(), source.offset(), target, offset, source.bytes());
+    return done;
+  }
+  // A GPU may be unable to copy between two places that are not its own.
+  hal::queue_call(order, [from = source.buffer(), start = source.offset(), bytes = source.bytes(),
+                          to = Ref(&target), offset] {
+    std::copy_n(from->host_data() + start, bytes, to->host_data() + offset);
+  });
   return done;
 }
 

@@ -33,8 +33,9 @@ struct Draws {
 struct HalHost {
   // The union of `fences`, which are not null. Null if there are none.
   Ref<hal::Fence> join_fences() const;
-  // Copies to the start of `target` after `wait`, which may be null, and gives a fence for both.
-  Ref<hal::Fence> copy(hal::Fence* wait, const Tensor& source, hal::Buffer& target) const;
+  // Copies to `target` after `wait`, which may be null, and gives a fence for both.
+  Ref<hal::Fence> copy(hal::Fence* wait, const Tensor& source, hal::Buffer& target,
+                       int64_t offset = 0) const;
 
   const vm::Module& module;
   const Binding& binding;
@@ -49,6 +50,8 @@ struct HalHost {
   Turn* turn = nullptr;
   size_t first_global = 0;
   bool has_executed = false;
+  // For the function that the application called: where hal.output may put each result, or null.
+  std::span<const Tensor* const> destinations;
 
   // No import blocks. One that must wait puts the fence here and suspends the invocation, which may
   // go on once that is reached.

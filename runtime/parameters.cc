@@ -138,6 +138,7 @@ Ref<hal::Buffer> ParameterSet::share(int64_t key, Ref<hal::Buffer> offer) {
 
 std::shared_ptr<ParameterSet> ParameterSets::of(const vm::Module& module,
                                                 std::vector<Ref<ParameterFile>> files) {
+  if (process_.is_inherited()) return std::make_shared<ParameterSet>(module, std::move(files));
   // Letting go of a set may call the application, so that waits until the lock has gone.
   std::vector<std::shared_ptr<ParameterSet>> held;
   const std::scoped_lock lock(mutex_);

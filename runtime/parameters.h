@@ -79,6 +79,7 @@ class ParameterSets {
  private:
   std::mutex mutex_;
   std::vector<std::weak_ptr<ParameterSet>> sets_;
+  const hal::ProcessMark process_;
 };
 
 }  // namespace plait::runtime

@@ -39,6 +39,7 @@ Function::TensorInfo::TensorInfo(const schema::TensorInfoT& tensor, const Symbol
   rank = dimensions_.size();
   dimensions = dimensions_.data();
   index_limit = tensor.index_limit;
+  consumed = tensor.consumed ? 1 : 0;
 }
 
 Function::Function(const schema::SignatureT& signature, int32_t index)
@@ -70,7 +71,8 @@ Program::Program(Ref<vm::Module> module) : module_(std::move(module)) {
     fail(ErrorCode::kDataLoss, "{}: the module is damaged: {}", module_->name(), error.what());
   }
   info_ = {functions_.size(),  functions_.data(),  device_specs_.size(), device_specs_.data(),
-           parameters_.size(), parameters_.data(), imports_.size(),      imports_.data()};
+           parameters_.size(), parameters_.data(), imports_.size(),      imports_.data(),
+           globals_.size(),    globals_.data()};
 }
 
 void Program::read_devices() {
@@ -120,6 +122,8 @@ void Program::read_links() {
     const std::optional<ElementType> type = element_type_from_code(variable->element_type);
     if (!type) reject("the global {} has an unknown element type", quote(variable->name));
     const int64_t bytes = byte_size(*type, variable->shape);
+    globals_.add(plait_global_info{variable->name.c_str(), static_cast<plait_element_type>(*type),
+                                   variable->shape.size(), variable->shape.data()});
     if (variable->segment < 0) continue;
     if (variable->segment >= std::ssize(module_->contents().segments) ||
         std::ssize(module_->segment(variable->segment)) != bytes) {

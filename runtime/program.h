@@ -76,6 +76,7 @@ class Program final : public Object, public plait_module {
   std::vector<DeviceSpec> devices_;
   std::vector<const char*> device_specs_;
   InfoList<plait_parameter_info> parameters_;
+  InfoList<plait_global_info> globals_;
   ParameterSets parameter_sets_;
   plait_module_info info_ = {};
 };

@@ -17,6 +17,13 @@ void State::reset(const hal::TimelinePool& timelines) {
   });
 }
 
+void State::replace(const hal::TimelinePool& timelines, size_t index, Ref<Tensor> value) {
+  const Ref turn(new (timelines.blocks()) Turn(*this, timelines));
+  timelines.when_resolved(
+      hal::timepoints_of(turn->earlier()),
+      [turn, index, value = std::move(value)](const Error*) { turn->value(index) = value; });
+}
+
 Turn::Turn(State& state, const hal::TimelinePool& timelines)
     : state_(&state), ended_(timelines.one_shot()) {
   const std::scoped_lock lock(state.mutex_);

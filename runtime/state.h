@@ -21,6 +21,8 @@ class State final : public Object {
 
   // Once the turns taken so far have ended, gives each global its initial value. Does not block.
   void reset(const hal::TimelinePool& timelines);
+  // Likewise gives one global a value that shares its memory with nothing. Null is the initial one.
+  void replace(const hal::TimelinePool& timelines, size_t index, Ref<Tensor> value);
 
  private:
   friend class Turn;

@@ -7,6 +7,7 @@
 #include "base/hal_abi.h"
 #include "base/text.h"
 #include "runtime/hal_imports.h"
+#include "runtime/state_access.h"
 
 namespace plait::runtime {
 namespace {
@@ -27,15 +28,7 @@ class NamedGlobal {
 
   // If it has no tensor yet, it gets zeros of `first_shape`, or without that, its initial value.
   const Ref<Tensor>& get(std::span<const int64_t> first_shape = {}) const {
-    if (*value_) return *value_;
-    const std::span<const int64_t> shape = first_shape.empty() ? declared_->shape : first_shape;
-    set(host.binding.allocate(kHostDevice, byte_size(element(), shape)), 0, shape);
-    std::byte* const data = (*value_)->buffer()->host_data();
-    if (first_shape.empty() && declared_->segment >= 0) {
-      std::ranges::copy(host.module.segment(declared_->segment), data);
-    } else {
-      std::fill_n(data, (*value_)->bytes(), std::byte{0});
-    }
+    if (!*value_) *value_ = initial_value(host.module, *declared_, host.binding, first_shape);
     return *value_;
   }
 

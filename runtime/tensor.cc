@@ -42,4 +42,9 @@ Tensor::Tensor(hal::BlockPool* blocks, Ref<hal::Buffer> buffer, int64_t offset, 
   }
 }
 
+uint64_t Tensor::address() const {
+  return offset_ + (buffer_->host_reaches() ? reinterpret_cast<uintptr_t>(buffer_->host_data())
+                                            : buffer_->allocation().address);
+}
+
 }  // namespace plait::runtime

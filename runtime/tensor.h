@@ -28,6 +28,8 @@ class Tensor final : public Object, public hal::Recycled {
 
   const Ref<hal::Buffer>& buffer() const { return buffer_; }
   int64_t offset() const { return offset_; }
+  // Of the first element: as the host has it if it reaches the buffer, and else as the device does.
+  uint64_t address() const;
   int64_t bytes() const { return bytes_; }
   ElementType element_type() const { return element_type_; }
   std::span<const int64_t> shape() const { return shape_; }

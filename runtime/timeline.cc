@@ -13,6 +13,7 @@ std::span<const plait_timepoint> checked_timepoints(plait_fence fence) {
   const std::span timepoints(fence.timepoints, fence.count);
   for (const plait_timepoint& timepoint : timepoints) {
     if (timepoint.semaphore == nullptr) reject("a fence has a NULL semaphore");
+    usable<Timeline>(timepoint.semaphore, "semaphore");
   }
   return timepoints;
 }

@@ -21,6 +21,8 @@ class Timeline final : public Object, public plait_semaphore {
   explicit Timeline(uint64_t value) : semaphore_(make_ref<hal::Semaphore>(value)) {}
 
   const Ref<hal::Semaphore>& semaphore() const { return semaphore_; }
+  // For callbacks that wait for it.
+  const hal::TimelinePool& pool() const { return pool_; }
   // The application will not signal it again.
   void abandon() noexcept;
 
@@ -35,6 +37,7 @@ class Timeline final : public Object, public plait_semaphore {
   void cancel_if_stranded() noexcept;
 
   const Ref<hal::Semaphore> semaphore_;
+  const hal::TimelinePool pool_;
   std::mutex mutex_;
   bool abandoned_ = false;
   Needs needs_;

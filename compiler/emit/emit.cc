@@ -52,6 +52,7 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
   const IndexLimits limits(program);
   const ir::ProgramEffects effects(program);
   ModuleCode module;
+  module.destinations = find_destinations(program);
   declare_links(module, program, limits);
   schema::ProgramT& description = module.builder.program();
   for (const auto& [key, value] : program.metadata) {

@@ -144,8 +144,11 @@ class FunctionCode {
     }
     for (const Step& step : schedule_.steps) {
       for (const ir::ValueId value : allocated_apart(function_, schedule_, plan_, step)) {
+        const auto output = module_.destinations.find({function_.name, value});
         addresses_[{value, step.device}] = {
-            call(HalImport::kAllocate, {step.device, bytes_of(value)})[0]};
+            output != module_.destinations.end()
+                ? call(HalImport::kOutput, {step.device, bytes_of(value), output->second})[0]
+                : call(HalImport::kAllocate, {step.device, bytes_of(value)})[0]};
       }
     }
   }

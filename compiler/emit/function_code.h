@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/hal_abi.h"
+#include "compiler/emit/destinations.h"
 #include "compiler/emit/kernels.h"
 #include "compiler/schedule/schedule.h"
 #include "vm/builder.h"
@@ -42,6 +43,7 @@ struct ModuleCode {
   // By name, the positions in Program.imports and in Program.state.
   std::map<std::string, int64_t> imports;
   std::map<std::string, int64_t> globals;
+  Destinations destinations;
 };
 
 // Constants that the initializer has put on a device.

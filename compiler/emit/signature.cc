@@ -72,6 +72,7 @@ void describe_interface(schema::SignatureT& signature, const ir::Function& funct
     const ir::Op& op = function.ops[input];
     describe_tensor(append_to(signature.inputs), op.name, op.type, symbols);
     signature.inputs.back()->index_limit = limits.of(function.name, input);
+    signature.inputs.back()->consumed = op.consumed;
   }
   for (const ir::Output& output : function.outputs) {
     describe_tensor(append_to(signature.outputs), output.name, function.ops[output.value].type,

@@ -118,9 +118,7 @@ class Verifier {
         op.sort.has_value() != (op.kind == OpKind::kSort)) {
       reject("has the parts of another kind of op");
     }
-    if (op.consumed && (op.kind != OpKind::kInput || function_.linkage == Linkage::kExported)) {
-      reject("only an input of a private function can be consumed");
-    }
+    if (op.consumed && op.kind != OpKind::kInput) reject("only an input can be consumed");
     if (op.dispatch && !op.runs_on_device()) reject("is in a dispatch, but runs on no device");
     if (op.device && *op.device < 0) reject("is on device {}", *op.device);
     const bool is_declared = function_.linkage == Linkage::kImported;

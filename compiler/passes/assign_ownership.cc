@@ -37,8 +37,10 @@ class Ownership {
       Node& node = nodes_[function.name];
       node.function = &function;
       node.inputs = function.inputs();
-      node.most_consumed = function.linkage == ir::Linkage::kPrivate ? node.inputs.size() : 0;
-      for (const ir::ValueId input : node.inputs) function.ops[input].consumed = false;
+      for (const ir::ValueId input : node.inputs) {
+        const bool is_offered = std::exchange(function.ops[input].consumed, false);
+        node.consumable.push_back(is_offered || function.linkage == ir::Linkage::kPrivate);
+      }
     }
     for (const ir::Function& function : program.functions) {
       for (ir::ValueId value = 0; value < std::ssize(function.ops); ++value) {
@@ -47,7 +49,8 @@ class Ownership {
           callee.callers.insert(function.name);
           if (function.ops[value].call.form != ir::Call::Form::kLoop) continue;
           // Every trip needs the tensors that are not carried.
-          callee.most_consumed = std::min(callee.most_consumed, callee.function->outputs.size());
+          callee.consumable.resize(
+              std::min(callee.consumable.size(), callee.function->outputs.size()));
         }
       }
     }
@@ -59,9 +62,10 @@ class Ownership {
     for (const auto& [name, node] : nodes_) pending.insert(name);
     while (!pending.empty()) {
       const Node& node = nodes_.at(pending.extract(pending.begin()).value());
-      if (node.most_consumed == 0) continue;
+      if (std::ranges::count(node.consumable, true) == 0) continue;
       const std::vector<bool> wanted = wanted_inputs(*node.function);
-      for (size_t position = 0; position < node.most_consumed; ++position) {
+      for (size_t position = 0; position < node.consumable.size(); ++position) {
+        if (!node.consumable[position]) continue;
         bool& consumed = node.function->ops[node.inputs[position]].consumed;
         if (!wanted[position] || std::exchange(consumed, true)) continue;
         pending.insert(node.callers.begin(), node.callers.end());
@@ -82,7 +86,7 @@ class Ownership {
   struct Node {
     ir::Function* function = nullptr;
     std::vector<ir::ValueId> inputs;
-    size_t most_consumed = 0;  // Only this many of the first inputs can be.
+    std::vector<bool> consumable;  // For the first inputs. The others are not.
     std::set<std::string> callers;
   };
 

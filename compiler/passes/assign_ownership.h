@@ -7,7 +7,8 @@
 namespace plait::compiler {
 
 // Needs an outlined program. Marks as consumed each input of a private function that it would
-// update or return, directly or through its callees; with Copying::kAlways, none.
+// update or return, directly or through its callees; with Copying::kAlways, none. An exported
+// function's inputs keep their marks on the same terms, and get no new ones.
 //
 // Afterwards a function owns its consumed inputs and the results of its calls, and no two of those
 // share memory. It hands one over only at its last use. Wherever else a callee, a loop, a global or

@@ -127,6 +127,7 @@ class StateKeeper {
     declare(input.name, input.type);
     loads_.insert(loads_.end(), {use(Form::kLoad, input.name, first), pair.input});
     function_.ops[pair.input].kind = ir::OpKind::kResult;
+    function_.ops[pair.input].consumed = false;
     stores_.push_back(use(Form::kStore, input.name, {}, {output_of(pair)}));
     return fmt::format(" is kept, and starts as zeros of {}", ir::to_string(first));
   }

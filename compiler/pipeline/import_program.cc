@@ -12,6 +12,7 @@
 #include "compiler/ir/text.h"
 #include "compiler/pipeline/compile.h"
 #include "compiler/pipeline/keep.h"
+#include "compiler/plan/obey.h"
 
 namespace plait::compiler {
 namespace {
@@ -91,6 +92,21 @@ void narrow_dimensions(ir::Program& program, std::span<const DimensionRange> ran
   }
 }
 
+void offer_inputs(ir::Program& program, const std::string& pattern) {
+  std::vector<std::string> names;
+  bool is_met = false;
+  for (ir::Function& function : program.functions) {
+    if (function.linkage != ir::Linkage::kExported) continue;
+    for (const ir::ValueId input : function.inputs()) {
+      ir::Op& op = function.ops[input];
+      if (matches(pattern, names.emplace_back(op.name))) is_met = op.consumed = true;
+    }
+  }
+  if (is_met) return;
+  fail(ErrorCode::kNotFound, "--donate={}: matches no input{}", printable(pattern),
+       hint_for_pattern(pattern, names));
+}
+
 }  // namespace
 
 ir::Program import_program(const std::string& path, const Options& options) {
@@ -125,6 +141,7 @@ ir::Program import_program(const std::string& path, const Options& options) {
   try {
     if (format != SourceFormat::kOnnx) keep_ops(program, options.keep);
     narrow_dimensions(program, others);
+    for (const std::string& pattern : options.donated) offer_inputs(program, pattern);
   } catch (const Error& error) {
     throw error.at(path);
   }

@@ -52,6 +52,8 @@ struct Options {
   // These apply as a file is imported, and not to a program that already has been.
   std::vector<DimensionRange> dimensions;
   std::vector<std::string> keep;  // Patterns of values that become extra outputs.
+  // Patterns of the inputs that callers will donate, and that may thus be updated in place.
+  std::vector<std::string> donated;
   // The pairs of an input and an output to keep as state. Each is "INPUT:OUTPUT", or is empty for
   // those that the usual names suggest.
   std::vector<std::string> state;

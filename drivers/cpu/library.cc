@@ -2,15 +2,18 @@
 
 #include <dlfcn.h>
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "hal/fork.h"
 
 namespace plait::drivers::cpu {
 namespace {
@@ -64,6 +67,24 @@ void write_all(int file, Bytes bytes) {
   }
 }
 
+// A child that has closed its parent's descriptors still has the libraries that are named after
+// them, and the loader would give it one of those. So `file` moves until its name is free.
+void* load_file(int& file) {
+  const auto no_fork = hal::delay_forks();
+  const auto path = [&] { return fmt::format("/proc/self/fd/{}", file); };
+  while (void* other = dlopen(path().c_str(), RTLD_NOW | RTLD_NOLOAD)) {
+    dlclose(other);
+    close(std::exchange(file, fcntl(file, F_DUPFD_CLOEXEC, file + 1)));
+    if (file < 0) cannot_stage();
+  }
+  return dlopen(path().c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+int unload(void* library) {
+  const auto no_fork = hal::delay_forks();
+  return dlclose(library);
+}
+
 }  // namespace
 
 Library::File::~File() {
@@ -71,12 +92,11 @@ Library::File::~File() {
 }
 
 Library::Library(const hal::ExecutableSource& source)
-    : Executable(source), handle_(nullptr, dlclose) {
+    : Executable(source), handle_(nullptr, unload) {
   require_whole(source.image);
   file_.descriptor = create_memory_file();
   write_all(file_.descriptor, source.image);
-  const std::string path = fmt::format("/proc/self/fd/{}", file_.descriptor);
-  handle_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
+  handle_.reset(load_file(file_.descriptor));
   if (!handle_) fail(ErrorCode::kDataLoss, "cannot load the machine code: {}", dlerror());
 
   for (const std::string& name : source.kernels) {

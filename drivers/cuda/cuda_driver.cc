@@ -126,6 +126,7 @@ std::vector<std::unique_ptr<hal::Device>> open(std::span<const DeviceSpec> specs
 
       hal::DeviceInfo info = infos[index];
       info.description = describe(card->properties());
+      info.card = card->properties().index;
       info.queues = kQueues;
       // Polling would take cores from a card that is made of them.
       info.spin = is_software(card->properties()) ? std::chrono::microseconds(0) : kSpin;

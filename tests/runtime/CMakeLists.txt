@@ -13,7 +13,8 @@ target_compile_definitions(runtime_test_client
   PUBLIC PLAIT_TEST_ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}")
 
 plait_test(runtime_test
-  SOURCES call_test.cc context_test.cc fence_test.cc hal_imports_test.cc sample_test.cc
+  SOURCES call_test.cc context_test.cc fence_test.cc hal_imports_test.cc notify_test.cc
+          sample_test.cc tensor_test.cc
   LIBRARIES runtime_test_client)
 add_dependencies(runtime_test embed_c)
 target_compile_definitions(runtime_test PRIVATE PLAIT_EMBED_C="$<TARGET_FILE:embed_c>")
@@ -25,8 +26,14 @@ if(TARGET cuda_headers)
   target_compile_definitions(runtime_cancel_test PRIVATE PLAIT_HAS_EMULATED_CUDA)
 endif()
 
-# Sanitizers have their own malloc, and their own use for memory.
+if(PLAIT_DLPACK_HEADERS)
+  plait_test(runtime_exchange_test CUDA SOURCES dlpack_test.cc LIBRARIES runtime_test_client)
+  target_include_directories(runtime_exchange_test SYSTEM PRIVATE ${PLAIT_DLPACK_HEADERS})
+endif()
+
+# Sanitizers have their own malloc, their own use for memory, and locks that fork leaves held.
 if(NOT PLAIT_SANITIZER)
+  plait_test(runtime_fork_test CUDA SOURCES fork_test.cc LIBRARIES runtime_test_client)
   plait_test(runtime_memory_test SOURCES memory_test.cc
     LIBRARIES allocation_count runtime_test_client)
 endif()

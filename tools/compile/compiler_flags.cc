@@ -59,6 +59,9 @@ void CompilerFlags::declare(CommandLine& command_line) {
       "--state=[INPUT:OUTPUT]", [this](const std::string& text) { options_.state.push_back(text); },
       "Keep that output on its device, as that input of the next call. May be repeated. Alone, it "
       "finds pairs such as past and present keys by their names.");
+  command_line.option("--donate=PATTERN", options_.donated,
+                      "Update the inputs with this name in place, for callers that donate them. "
+                      "* stands for any text. May be repeated.");
 
   command_line.section("Looking inside");
   command_line.option(

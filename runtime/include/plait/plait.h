@@ -9,6 +9,9 @@
 //            so handles may be released in any order, also while work is pending.
 // Threads    Any function may be called from any thread, also on one handle from several at once.
 //            There is no global state. Callbacks run on any thread, and must not block on Plait.
+// Fork       A child may use the modules and parameters that it inherits, and finished tensors in
+//            host memory. Any other inherited handle fails with PLAIT_UNSUPPORTED, and releasing an
+//            inherited handle does nothing. The child may make contexts of its own.
 // Structs    One that starts with `struct_size` may grow. Zero it and set that field to its sizeof;
 //            zero is the default of every other field. A struct named *_info is made by the
 //            library, is read-only, and may also grow at its end.
@@ -41,6 +44,9 @@ typedef void (*plait_release_callback)(void* user_data);
 
 // A timeout that never expires.
 #define PLAIT_FOREVER INT64_MAX
+
+// In place of a logical device's index: the process's ordinary memory.
+#define PLAIT_HOST (-1)
 
 // The library's version, such as "0.1.0". A static string.
 PLAIT_API const char* plait_version(void);
@@ -152,6 +158,8 @@ typedef struct plait_tensor_info {
   const plait_dimension_info* const* dimensions;
   // If this input's elements are used as indices, the smallest extent that they index. Otherwise 0.
   int64_t index_limit;
+  // Unless 0, the function works in this input's memory: in a copy, unless the input is donated.
+  int64_t consumed;
 } plait_tensor_info;
 
 typedef struct plait_function_info {
@@ -173,6 +181,14 @@ typedef struct plait_parameter_info {
   const int64_t* shape;
 } plait_parameter_info;
 
+// A tensor that each context keeps from call to call. Together they are its state.
+typedef struct plait_global_info {
+  const char* name;
+  plait_element_type element_type;
+  size_t rank;
+  const int64_t* shape;  // Of its initial value. The extents may change.
+} plait_global_info;
+
 typedef struct plait_module_info {
   size_t function_count;
   const plait_function_info* const* functions;
@@ -182,6 +198,8 @@ typedef struct plait_module_info {
   const plait_parameter_info* const* parameters;
   size_t import_count;
   const plait_function_info* const* imports;  // What other modules or the application must supply.
+  size_t global_count;
+  const plait_global_info* const* globals;
 } plait_module_info;
 
 typedef struct plait_module_options {
@@ -300,6 +318,12 @@ typedef struct plait_operation_info {
   int64_t target;
 } plait_operation_info;
 
+typedef enum plait_log_level {
+  PLAIT_LOG_ERROR = 1,    // A call that does not block has failed.
+  PLAIT_LOG_WARNING = 2,  // A call has made a copy that a donation or a destination was to save.
+  PLAIT_LOG_INFO = 3      // What a device was bound to.
+} plait_log_level;
+
 typedef struct plait_context_options {
   size_t struct_size;
   // Either no specs, to bind what the module declares, or one for each logical device, in order:
@@ -327,6 +351,9 @@ typedef struct plait_context_options {
   // For random operators; its low 60 bits count. Contexts with one seed give the same values to the
   // same calls, made one after another, on any devices.
   uint64_t seed;
+  // Optional. Gets `user_data` and one line, which is valid until it returns, and may be called
+  // from several threads at once. The library itself prints nothing.
+  void (*on_log)(void* user_data, plait_log_level level, const char* message);
 } plait_context_options;
 
 // Binds a module's logical devices to physical ones, and places its code and weights on them.
@@ -351,6 +378,18 @@ PLAIT_API int64_t plait_context_peak_bytes(const plait_context* context, size_t 
 // state. It does not block, and takes effect after the calls that are using the state or are in
 // line for it. Fails only for lack of memory.
 PLAIT_MAY_FAIL plait_error* plait_context_reset_state(plait_context* context);
+// Blocks until the calls that are in line for the state have ended, and gives a copy of a global of
+// one of the context's modules, on the device that holds it. Fails with PLAIT_DATA_LOSS if the
+// state has been lost, and with PLAIT_INVALID_ARGUMENT for a global of another module.
+PLAIT_MAY_FAIL plait_error* plait_context_read_state(plait_context* context,
+                                                     const plait_global_info* global,
+                                                     plait_tensor** tensor);
+// Blocks until `tensor` is computed and copied, and makes the copy that global's value after the
+// calls that are in line. It does not make good a loss of state. Fails as plait_tensor_copy does,
+// and with PLAIT_INVALID_ARGUMENT for another element type or rank. Calls check the extents.
+PLAIT_MAY_FAIL plait_error* plait_context_write_state(plait_context* context,
+                                                      const plait_global_info* global,
+                                                      plait_tensor* tensor);
 
 // ---- Semaphores and fences ----------------------------------------------------------------------
 
@@ -387,6 +426,19 @@ PLAIT_MAY_FAIL plait_error* plait_semaphore_fail(plait_semaphore* semaphore, pla
 // Blocks until the fence is reached. Returns the cause if it fails, and PLAIT_DEADLINE_EXCEEDED
 // after `timeout_ns`, which harms nothing. A timeout of 0 polls.
 PLAIT_MAY_FAIL plait_error* plait_fence_wait(plait_fence fence, int64_t timeout_ns);
+// Calls `callback` once: with NULL when the fence is reached, or with the cause, which it only
+// borrows, when that fails. It runs on the thread that brought this about, which is the caller's if
+// it has happened already. It may signal, release, make calls that do not block, and read those
+// results of the signalling call that are in host memory. Fails only on a bad argument or for lack
+// of memory, and then never calls it.
+PLAIT_MAY_FAIL plait_error* plait_fence_notify(plait_fence fence,
+                                               void (*callback)(void* user_data,
+                                                                const plait_error* error),
+                                               void* user_data);
+// Gives an eventfd for poll or epoll, which becomes readable when the fence is reached or fails;
+// plait_fence_wait then says which. It is non-blocking and closes on exec. The caller closes it, at
+// any time. Fails with PLAIT_RESOURCE_EXHAUSTED if the process has no descriptors left.
+PLAIT_MAY_FAIL plait_error* plait_fence_descriptor(plait_fence fence, int* descriptor);
 
 // ---- Tensors ------------------------------------------------------------------------------------
 
@@ -408,6 +460,20 @@ typedef struct plait_tensor_view {
 PLAIT_MAY_FAIL plait_error* plait_tensor_wrap(const plait_tensor_view* view,
                                               plait_release_callback release, void* user_data,
                                               plait_tensor** tensor);
+// The same, but a call may write the elements if the tensor is its destination or is donated to it.
+PLAIT_MAY_FAIL plait_error* plait_tensor_wrap_writable(const plait_tensor_view* view,
+                                                       plait_release_callback release,
+                                                       void* user_data, plait_tensor** tensor);
+// Makes a writable tensor with unspecified elements on a logical device, or on PLAIT_HOST. It
+// counts against the device's budget, and serves in any context. Fails with PLAIT_INVALID_ARGUMENT
+// for a bad device, type or shape, and with PLAIT_RESOURCE_EXHAUSTED.
+PLAIT_MAY_FAIL plait_error* plait_tensor_allocate(plait_context* context, int64_t device,
+                                                  plait_element_type element_type, size_t rank,
+                                                  const int64_t* shape, plait_tensor** tensor);
+// The same, with the type, shape and elements of `source`, wherever that lies. Blocks until it is
+// computed and copied. If the call that made it failed, returns the cause.
+PLAIT_MAY_FAIL plait_error* plait_tensor_copy(plait_context* context, int64_t device,
+                                              plait_tensor* source, plait_tensor** tensor);
 PLAIT_API void plait_tensor_release(plait_tensor* tensor);
 
 // Fills in all of `view` but `data`, without blocking or copying. The shape of an unfinished result
@@ -416,9 +482,42 @@ PLAIT_API void plait_tensor_release(plait_tensor* tensor);
 PLAIT_MAY_FAIL plait_error* plait_tensor_describe(plait_tensor* tensor, plait_tensor_view* view);
 
 // Blocks until the tensor has been computed, and fills in all of `view`, which is valid while the
-// tensor is held. A result stays on the device that made it, and is copied, once, only if the host
-// cannot reach that memory. If the call that made it failed, returns the cause.
+// tensor is held. A tensor stays on its device, and is copied only if the host cannot reach that
+// memory: once, or at each read if it has been a destination or is shared through DLPack. If the
+// call that made it failed, returns the cause.
 PLAIT_MAY_FAIL plait_error* plait_tensor_read(plait_tensor* tensor, plait_tensor_view* view);
+
+// ---- DLPack -------------------------------------------------------------------------------------
+
+// These are from <dlpack/dlpack.h>: that of version 1, and the one that came before. In a library
+// that was built without that header, the four functions fail with PLAIT_UNSUPPORTED.
+struct DLManagedTensorVersioned;
+struct DLManagedTensor;
+
+// Makes a tensor of the memory of `source`, which is read as by plait_tensor_wrap, and is writable
+// unless it is flagged as read-only. On success the library owns `source`, and calls its deleter on
+// any thread; on failure the caller still does. `context` may be NULL for host memory. For CUDA
+// memory it must have a device on that card, or this fails with PLAIT_NOT_FOUND.
+//
+// Host memory that is strided or misaligned is copied here and now, and gives a read-only tensor.
+// Such CUDA memory fails with PLAIT_UNSUPPORTED, as do other devices, types and major versions.
+PLAIT_MAY_FAIL plait_error* plait_tensor_from_dlpack(plait_context* context,
+                                                     struct DLManagedTensorVersioned* source,
+                                                     plait_tensor** tensor);
+PLAIT_MAY_FAIL plait_error* plait_tensor_from_legacy_dlpack(plait_context* context,
+                                                            struct DLManagedTensor* source,
+                                                            plait_tensor** tensor);
+
+// Blocks until the tensor has been computed, and shares its memory if that is the host's or CUDA's.
+// Any other is copied to the host, and flagged as copied. The result does not depend on the handle,
+// and the caller calls its deleter once, on any thread. If the call that made the tensor failed,
+// returns the cause.
+PLAIT_MAY_FAIL plait_error* plait_tensor_to_dlpack(plait_tensor* tensor,
+                                                   struct DLManagedTensorVersioned** result);
+// This form has no flags, so it fails with PLAIT_UNSUPPORTED for a tensor that is read-only or
+// whose elements are narrower than a byte.
+PLAIT_MAY_FAIL plait_error* plait_tensor_to_legacy_dlpack(plait_tensor* tensor,
+                                                          struct DLManagedTensor** result);
 
 // ---- Calls --------------------------------------------------------------------------------------
 
@@ -443,12 +542,23 @@ typedef struct plait_call {
   // Work that a GPU already holds runs on, in memory that the library keeps for it.
   int64_t timeout_ns;
   plait_cancel_token* cancel_token;
+  // Optional. For each output, NULL or a writable tensor in whose memory the result is to lie. It
+  // has the result's element type, and either its shape or rank 1 and room for it; the result says
+  // how much of that it takes. A device that reaches the memory writes it directly, and otherwise,
+  // or if it overlaps an input, the result is copied there. It must not overlap another destination
+  // or a donated input. Nothing else may use it from when the wait fence is reached until the call
+  // is done. After a failure its elements are unspecified.
+  plait_tensor* const* destinations;
+  // Optional. For each input, whether the caller gives it up. Unless the inputs are refused, its
+  // handle is then good only for releasing. A `consumed` input is worked on in place if it is
+  // writable and no other call or DLPack export is using it; a result may then lie in its memory.
+  const uint8_t* donated;
 } plait_call;
 
 // Calls a function and blocks until its results are computed; the calling thread does some of the
-// work. Fails with PLAIT_INVALID_ARGUMENT if the inputs do not fit the function, and otherwise with
-// the first failure of the program or of a device. A failed call does not harm the context. Calls
-// may overlap. A call with shapes that the context has seen before does not allocate.
+// work. Fails with PLAIT_INVALID_ARGUMENT if the inputs or destinations do not fit the function,
+// and otherwise with the first failure of the program or of a device. A failed call does not harm
+// the context. Calls may overlap. One with shapes that the context has seen does not allocate.
 //
 // Calls that use the context's state run one at a time. Each gets in line when its inputs and its
 // wait fence are ready. If one fails after it may have written the state, the later ones fail with

@@ -24,3 +24,5 @@ plait_test(context_test
   SOURCES linking_test.cc state_test.cc
   LIBRARIES plait_compiler plait_compiler_testing runtime_test_client)
 target_include_directories(context_test SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+plait_test(lending_test CUDA SOURCES lending_test.cc LIBRARIES loaded_program runtime_test_client)

@@ -47,7 +47,6 @@ TEST(Update, BadOnesAreRefused) {
   EXPECT_REJECTS(after_op("update %x set [0] = i32(0)"), "the value is i32, not f32");
   EXPECT_REJECTS(after_op("update %x where n set [0] = 0"), "the condition is i64, not i1");
   EXPECT_REJECTS(after_op("update %x set [-1] = 0"), "writes out of bounds: index -1");
-  EXPECT_REJECTS(after_op("input f32[2] consumed"), "only an input of a private function");
   EXPECT_REJECTS(after_op("compute f32[] () current()"), "current can only be in an update");
   EXPECT_REJECTS(after_op("sort f32[n] (i < n) ascending %x[i]"), "a sort gives i64 positions");
   EXPECT_REJECTS(after_op("sort i64[3] (i < 2) ascending %x[i]"), "takes 3 of 2 keys");

@@ -1,0 +1,80 @@
+#include "runtime/state_access.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/hal_abi.h"
+#include "base/text.h"
+
+namespace plait::runtime {
+namespace {
+
+struct GlobalPlace {
+  const vm::Module& module;
+  const schema::VariableT& declared;
+  size_t index;  // In the context's state.
+};
+
+GlobalPlace find_global(const Context& context, const plait_global_info& global) {
+  for (const auto& linked : context.modules()) {
+    const plait_module_info& info = linked->program->info();
+    const vm::Module& module = *linked->program->module();
+    for (size_t i = 0; i < info.global_count; ++i) {
+      if (info.globals[i] != &global) continue;
+      return {module, *module.program().state[i], linked->first_global + i};
+    }
+  }
+  reject("the global {} is not one of the context's", quote(global.name));
+}
+
+}  // namespace
+
+Ref<Tensor> initial_value(const vm::Module& module, const schema::VariableT& global,
+                          const Binding& binding, std::span<const int64_t> shape) {
+  const auto type = static_cast<ElementType>(global.element_type);
+  const bool is_stored = shape.empty() && global.segment >= 0;
+  if (shape.empty()) shape = global.shape;
+  if (shape.size() != global.shape.size()) {
+    reject("global {} cannot be {}", quote(global.name), format_type(type, shape));
+  }
+  Ref<hal::Buffer> buffer = binding.allocate(kHostDevice, byte_size(type, shape));
+  if (is_stored) {
+    std::ranges::copy(module.segment(global.segment), buffer->host_data());
+  } else {
+    std::fill_n(buffer->host_data(), buffer->size(), std::byte{0});
+  }
+  hal::BlockPool& blocks = binding.timelines().blocks();
+  return Ref(new (blocks) Tensor(&blocks, std::move(buffer), 0, type, shape));
+}
+
+Ref<TensorHandle> read_global(const Context& context, const plait_global_info& global) {
+  const GlobalPlace place = find_global(context, global);
+  const Ref<Binding>& binding = context.modules().back()->binding;
+  const Ref turn(new (binding->timelines().blocks()) Turn(context.state(), binding->timelines()));
+  hal::wait_all(hal::timepoints_of(turn->earlier()));
+  turn->begin();
+  const Ref<Tensor>& value = turn->value(place.index);
+  return TensorHandle::of(value ? copy_to(*binding, binding->holder_of(*value->buffer()), *value)
+                                : initial_value(place.module, place.declared, *binding),
+                          binding);
+}
+
+void write_global(const Context& context, const plait_global_info& global,
+                  const TensorHandle& value) {
+  const GlobalPlace place = find_global(context, global);
+  const Tensor& given = value.await();
+  const auto type = static_cast<ElementType>(global.element_type);
+  if (given.element_type() != type || given.shape().size() != global.rank) {
+    reject("global {}: expected {} of rank {}, got {}", quote(global.name), name_of(type),
+           global.rank, format_type(given.element_type(), given.shape()));
+  }
+  // This is how one reads while it is unused, when the first call may still choose its extents.
+  const bool is_unused =
+      given.bytes() == 0 && std::ranges::equal(given.shape(), place.declared.shape);
+  const Binding& binding = context.binding();
+  context.state().replace(
+      binding.timelines(), place.index,
+      is_unused ? nullptr : copy_to(binding, binding.holder_of(*given.buffer()), given));
+}
+
+}  // namespace plait::runtime

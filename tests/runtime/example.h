@@ -1,0 +1,62 @@
+// The example module in a context, through the C++ wrapper.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <plait/plait.hpp>
+#include <string>
+#include <vector>
+
+#include "tests/runtime/modules.h"
+
+namespace plait {
+
+using Numbers = std::vector<int64_t>;
+
+inline Numbers numbers_of(const Tensor& tensor) { return tensor.to_vector<int64_t>(); }
+
+inline Module load_image(const vm::ModuleImage& image) {
+  using Bytes = std::vector<std::byte>;
+  auto* bytes = new Bytes(vm::serialize_module(image));
+  return Module({.path = "test.plait",
+                 .data = bytes->data(),
+                 .size = bytes->size(),
+                 .release = detail::destroy<Bytes>,
+                 .user_data = bytes});
+}
+
+// A module in a context. Of each call, only the first result is kept.
+struct Bound {
+  explicit Bound(const vm::ModuleImage& image = client::example_module(),
+                 const ContextOptions& options = {})
+      : module(load_image(image)), context(module, options) {}
+
+  Tensor call(const char* function, const Context::Inputs& inputs,
+              const CallOptions& options = {}) const {
+    return std::move(context.invoke(module.function(function), inputs, options)[0]);
+  }
+  Tensor start(const char* function, const Context::Inputs& inputs, const Fence& wait = {},
+               const Fence& signal = {}, const CallOptions& options = {}) const {
+    return std::move(
+        context.invoke_async(module.function(function), inputs, wait, signal, options)[0]);
+  }
+
+  Module module;
+  Context context;
+};
+
+// Options that keep a context's log in `lines`, for calls that do not overlap.
+inline plait_context_options logging_to(std::vector<std::string>& lines) {
+  const auto keep = [](void* kept, plait_log_level level, const char* message) {
+    static_cast<std::vector<std::string>*>(kept)->push_back(std::to_string(level) + " " + message);
+  };
+  return {.user_data = &lines, .on_log = keep};
+}
+
+#define EXPECT_FAILS(statement, wanted_code, text)                         \
+  EXPECT_THAT([&] { statement; },                                          \
+              testing::Throws<plait::Exception>(testing::AllOf(            \
+                  testing::Property(&plait::Exception::code, wanted_code), \
+                  testing::Property(&plait::Exception::what, testing::HasSubstr(text)))))
+
+}  // namespace plait
