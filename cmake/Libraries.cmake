@@ -39,7 +39,9 @@ set_target_properties(plait_static PROPERTIES
 set(plait_static_needs -l:libtbb.so.12 -l:libstdc++.so.6 -lm -pthread)
 target_link_libraries(plait_static INTERFACE ${plait_static_needs})
 find_package(TBB REQUIRED)
-target_link_directories(plait_static INTERFACE $<BUILD_INTERFACE:$<TARGET_FILE_DIR:TBB::tbb>>)
+get_target_property(onetbb TBB::tbb LOCATION)
+cmake_path(GET onetbb PARENT_PATH onetbb_folder)
+target_link_directories(plait_static INTERFACE $<BUILD_INTERFACE:${onetbb_folder}>)
 
 foreach(library plait plait_static)
   target_include_directories(${library} INTERFACE

@@ -63,8 +63,10 @@ enum class Segment : int32_t {};
 struct Operand : std::variant<Register, int64_t, double, std::nullptr_t, String, Segment, Label,
                               Function, Import, Global> {
   using variant::variant;
-  template <std::integral T>
-  Operand(T value) : variant(static_cast<int64_t>(value)) {}
+  // By reference like the inherited constructor, or GCC could not choose between them.
+  template <typename T>
+    requires std::integral<std::remove_cvref_t<T>>
+  Operand(T&& value) : variant(static_cast<int64_t>(value)) {}
 
   // The kind of a register or a constant.
   std::optional<Kind> kind() const;

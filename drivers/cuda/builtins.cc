@@ -6,25 +6,23 @@ namespace plait::drivers::cuda {
 namespace {
 
 // Sets %offset to the place of this thread's %unit, and returns if that is not below %bytes.
-#define PLAIT_FIND_OFFSET \
-  R"(
-  mov.u32 %block, %ctaid.x;
-  mov.u32 %thread, %tid.x;
-  cvt.u64.u32 %offset, %thread;
-  mad.wide.u32 %offset, %block, 128, %offset;
-  mul.lo.u64 %offset, %offset, %unit;
-  setp.ge.u64 %p, %offset, %bytes;
-  @%p ret;
-  add.u64 %target, %target, %offset;
-)"
+#define PLAIT_FIND_OFFSET                           \
+  "\n"                                              \
+  "  mov.u32 %block, %ctaid.x;\n"                   \
+  "  mov.u32 %thread, %tid.x;\n"                    \
+  "  cvt.u64.u32 %offset, %thread;\n"               \
+  "  mad.wide.u32 %offset, %block, 128, %offset;\n" \
+  "  mul.lo.u64 %offset, %offset, %unit;\n"         \
+  "  setp.ge.u64 %p, %offset, %bytes;\n"            \
+  "  @%p ret;\n"                                    \
+  "  add.u64 %target, %target, %offset;\n"
 static_assert(kMostGpuThreads == 128 && kMostUpdateBytes == 1024);
 
-#define PLAIT_REGISTERS \
-  R"({
-  .reg .pred %p;
-  .reg .b32 %block, %thread, %word;
-  .reg .b64 %target, %source, %bytes, %unit, %offset, %low, %high;
-)"
+#define PLAIT_REGISTERS                   \
+  "{\n"                                   \
+  "  .reg .pred %p;\n"                    \
+  "  .reg .b32 %block, %thread, %word;\n" \
+  "  .reg .b64 %target, %source, %bytes, %unit, %offset, %low, %high;\n"
 
 // clang-format off
 constexpr char kBuiltinText[] = R"(
