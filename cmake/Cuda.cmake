@@ -1,12 +1,13 @@
-# Finds the CUDA driver API's headers and ptxas: in a toolkit, or where scripts/setup.sh puts
-# NVIDIA's packages. Nothing of CUDA is linked. The target `cuda_headers` exists if they are found.
+# Finds the CUDA driver API's headers and ptxas: in a toolkit, or where scripts/setup.sh or pip
+# puts NVIDIA's packages. Nothing of CUDA is linked. The target `cuda_headers` exists if they are found.
 option(PLAIT_CUDA "Build the CUDA driver, if its headers are found" ON)
 
 set(plait_cache $ENV{PLAIT_CACHE})
 if(NOT plait_cache)
   set(plait_cache $ENV{HOME}/.cache/plait)
 endif()
-set(cuda_roots $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda ${plait_cache}/cuda/nvidia/cu13)
+set(cuda_roots $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda ${plait_cache}/cuda/nvidia/cu13
+               ${PLAIT_CUDA_FALLBACK})
 
 function(plait_is_cuda_12 result folder)
   file(STRINGS ${folder}/cudaTypedefs.h lines REGEX "PFN_cuGetProcAddress_v12000")

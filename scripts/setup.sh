@@ -15,12 +15,8 @@ export PLAIT_BUILD_DIR
 # With these, a clone in another folder finds the objects that this one compiled.
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 
-build_packages=(
-  cmake ninja-build ccache clang-22 lld-22 llvm-22-dev liblld-22-dev zlib1g-dev libzstd-dev
-  libtbb-dev libflatbuffers-dev flatbuffers-compiler libprotozero-dev libxxhash-dev libfmt-dev
-  libcli11-dev nlohmann-json3-dev libzip-dev libgtest-dev libgmock-dev libbenchmark-dev
-  libvulkan-dev glslang-dev glslang-tools spirv-tools libmlir-22-dev python3-dev
-)
+mapfile -t build_packages < <(grep -v '^#' "$root/scripts/requirements/debian.txt")
+build_packages+=(ccache libgtest-dev libgmock-dev python3-dev)
 
 # A Vulkan device for machines without a card (Mesa's lavapipe), and the layers that check our calls.
 # shellcheck disable=SC2034
@@ -124,3 +120,23 @@ build_in() { ninja -C "$1" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "${@:2}"
 
 # Some tests need several cores to themselves, so test programs run one at a time.
 run_ctest() { ctest --test-dir "$1" --output-on-failure --no-tests=error; }
+
+# stage COMMAND...: every stage runs, whatever became of the others, so that one run shows all that is
+# wrong. `summarise` then lists them, and fails if any did.
+summary=() failed_stages=0
+stage() {
+  announce "Stage: $*"
+  local start=$SECONDS verdict=ok
+  # Not in a condition, where the shell would ignore -e inside the stage.
+  set +e
+  (set -e && "$@")
+  (($? == 0)) || { verdict=FAILED && failed_stages=$((failed_stages + 1)); }
+  set -e
+  summary+=("$(printf '%-6s %5d s  %s' "$verdict" $((SECONDS - start)) "$*")")
+}
+
+summarise() {
+  announce "Summary"
+  printf '%s\n' "${summary[@]}"
+  ((failed_stages == 0))
+}
