@@ -43,8 +43,8 @@ LAYERS = [
     layer("GRU", 'direction="reverse", clip=0.7'),
     layer("GRU", BOTH + ", linear_before_reset=1", "b, lengths, h", x=(6, "m", WIDTH),
           lengths=integers(0, 7, "m", dtype="int32")),
-    layer("LSTM", BOTH + ", clip=1.5", "b, lengths, h, c, p", x=(6, "m", WIDTH),
-          lengths=integers(0, 7, "m", dtype="int32")),
+    layer("LSTM", BOTH + ", clip=1.5", "b, lengths, h, c, p", x=(18, "m", WIDTH),
+          lengths=integers(0, 19, "m", dtype="int32")),
     layer("LSTM", 'input_forget=1, activations=["HardSigmoid", "Softsign", "LeakyRelu"], '
           "activation_alpha=[0.3, 0.1], activation_beta=[0.4]", "b"),
     layer("LSTM", "", "b, , h, c", x=(1, "m", WIDTH)),

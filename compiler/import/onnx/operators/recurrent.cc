@@ -17,6 +17,10 @@ namespace {
 
 using namespace compose;
 
+// A trip of a loop costs the host as much as a step of a small layer takes.
+constexpr int kStepsInTrip = 4;
+constexpr int64_t kFewestStepsToJoin = 16;
+
 struct GateActivation {
   std::string_view name;
   Expr (*formula)(const Expr& x, double alpha, double beta);
@@ -171,11 +175,16 @@ class RecurrentLayer {
                                ? state(in_layout(operand(position, name, given)))
                                : full(builder_, state_shape_, ir::number(projected_.element(), 0)));
     }
-    const ValueList last =
-        iterate(builder_, steps_, ir::boolean(true), initial,
-                [&](const Expr& step, const ValueList& old) { return advance(step, old, cell); });
+    ValueList last = initial;
+    std::vector<Tensor> outputs;
+    Expr done = 0;
+    if (steps_.interval().max >= kFewestStepsToJoin) {
+      done = floor_div(steps_, kStepsInTrip) * kStepsInTrip;
+      take_steps(0, floor_div(steps_, kStepsInTrip), kStepsInTrip, cell, last, outputs);
+    }
+    if (done != steps_ || steps_ == 0) take_steps(done, steps_ - done, 1, cell, last, outputs);
     // The first is a stand-in if the node does not ask for it.
-    Results results = {node_.has_output(0) ? all_outputs(*last.back().tensor) : x_};
+    Results results = {node_.has_output(0) ? all_outputs(concatenate(outputs, 0)) : x_};
     for (size_t n = 0; n < initial.size(); ++n) {
       const Tensor end = cast(x_.element(), *last[n].tensor);
       // As in ONNX Runtime, an entry of length 0 ends with zeros.
@@ -234,19 +243,38 @@ class RecurrentLayer {
     return step + i[0] * (from_end - step);
   }
 
-  Iteration advance(const Expr& step, const ValueList& values, const Cell& cell) const {
+  // Advances `states` by `count` steps in each of `trips`. If the node asks for the output of every
+  // step, adds those to `outputs`.
+  void take_steps(const Expr& first, const Expr& trips, int count, const Cell& cell,
+                  ValueList& states, std::vector<Tensor>& outputs) const {
+    const auto one_trip = [&](const Expr& trip, const ValueList& old) {
+      Iteration iteration = {.carried = old};
+      std::vector<Tensor> made;
+      for (int n = 0; n < count; ++n) {
+        iteration.carried = advance(first + trip * count + n, iteration.carried, cell);
+        made.push_back(unsqueeze(*iteration.carried[0].tensor, {0}));
+      }
+      if (node_.has_output(0)) iteration.gathered = {concatenate(made, 0)};
+      return iteration;
+    };
+    states = iterate(builder_, trips, ir::boolean(true), states, one_trip);
+    if (!node_.has_output(0)) return;
+    outputs.push_back(reshape(*states.back().tensor, join({{trips * count}}, state_shape_)));
+    states.pop_back();
+  }
+
+  ValueList advance(const Expr& step, const ValueList& values, const Cell& cell) const {
     std::vector<Tensor> old;
     for (const Value& value : values) old.push_back(*value.tensor);
     const std::vector<Tensor> next = cell(step, old);
-    Iteration iteration;
+    ValueList states;
     for (size_t n = 0; n < next.size(); ++n) {
       const auto until_its_end = [&](const Index& i) {
         return select(less(step, length(i)), next[n](i), old[n](i));
       };
-      iteration.carried.emplace_back(lengths_ ? state(until_its_end) : next[n]);
+      states.emplace_back(lengths_ ? state(until_its_end) : next[n]);
     }
-    if (node_.has_output(0)) iteration.gathered = {*iteration.carried[0].tensor};
-    return iteration;
+    return states;
   }
 
   // From the states in the order in which they were made.
