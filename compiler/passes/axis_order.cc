@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/contraction.h"
+
 namespace plait::compiler {
 
 AxisOrder order_ending_with(int rank, std::span<const int> last) {
@@ -32,6 +34,21 @@ ir::Op reordered_copy(const ir::Function& function, ir::ValueId value, const Axi
   copy.body = function.load(value, ir::variables_over(copy.type.shape));
   permute_axes(copy, order);
   return copy;
+}
+
+void merge_reduced_axes(const ir::Function& function, ir::Op& op) {
+  ir::Reduction& reduction = *op.reduction;
+  const ir::Expr count = ir::element_count(reduction.extents);
+  const int merged = op.type.rank();
+  std::vector<ir::Expr> values(merged);
+  std::ranges::copy(ir::unflatten_index(reduction.extents, ir::variable(merged, count)),
+                    std::back_inserter(values));
+  const ir::Expr term = substitute(reduction.term, values);
+  const bool is_linear =
+      std::ranges::all_of(collect(term, ir::ScalarOp::kLoad), [&](const ir::Expr& load) {
+        return stride_along(position_of(function, load), merged).has_value();
+      });
+  if (is_linear) reduction = {reduction.combiner, {count}, term};
 }
 
 }  // namespace plait::compiler

@@ -22,4 +22,7 @@ void permute_axes(ir::Op& op, const AxisOrder& order);
 // An op that holds the elements of `value` in the new order.
 ir::Op reordered_copy(const ir::Function& function, ir::ValueId value, const AxisOrder& order);
 
+// Makes one reduced axis of them all, if every load is contiguous along them.
+void merge_reduced_axes(const ir::Function& function, ir::Op& op);
+
 }  // namespace plait::compiler

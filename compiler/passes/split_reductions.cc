@@ -39,22 +39,6 @@ bool is_long(const ir::Op& op) {
   return may_be_long || typical_count(extents) > 2 * kTermsInPiece;
 }
 
-// Makes one reduced axis of them all, if every load is contiguous along them.
-void merge_reduced_axes(const ir::Function& function, ir::Op& op) {
-  ir::Reduction& reduction = *op.reduction;
-  const Expr count = ir::element_count(reduction.extents);
-  const int merged = op.type.rank();
-  std::vector<Expr> values(merged);
-  std::ranges::copy(ir::unflatten_index(reduction.extents, ir::variable(merged, count)),
-                    std::back_inserter(values));
-  const Expr term = substitute(reduction.term, values);
-  const bool is_linear =
-      std::ranges::all_of(collect(term, ir::ScalarOp::kLoad), [&](const Expr& load) {
-        return stride_along(position_of(function, load), merged).has_value();
-      });
-  if (is_linear) reduction = {reduction.combiner, {count}, term};
-}
-
 // The variables that make up a row of the op's largest operand, outermost first: some of its own,
 // and then perhaps a short reduced one. None, unless it is worth going down such columns.
 std::vector<Expr> column_variables(const ir::Function& function, const ir::Op& op) {
