@@ -23,11 +23,33 @@ void fill_integers(std::span<Scalar> result, Operation operation) {
   for (size_t i = 0; i < result.size(); ++i) result[i].integer = static_cast<int64_t>(operation(i));
 }
 
+// What round_to gives for f16 and bf16, but fast enough for all of a model's weights.
+void round_to_halves(ElementType type, std::span<Scalar> result) {
+  constexpr uint64_t kExponentField = uint64_t{0x7ff} << 52;
+  const FloatEncoding encoding = encoding_of(type);
+  const double largest = largest_float(type);
+  const double least_normal = std::ldexp(1.0, 1 - encoding.bias);
+  const double spare_places = std::ldexp(1.0, 52 - encoding.fraction_bits);
+  for (Scalar& value : result) {
+    const double magnitude = std::fabs(value.real);
+    if (!(magnitude <= largest)) {
+      value = round_to(type, value.real);
+      continue;
+    }
+    // Adding a number whose last place is the result's rounds.
+    const auto power = std::bit_cast<double>(std::bit_cast<uint64_t>(magnitude) & kExponentField);
+    const double rounder = std::max(power, least_normal) * spare_places;
+    value.real = std::copysign(magnitude + rounder - rounder, value.real);
+  }
+}
+
 // Brings results that were computed in 64 bits back to their type.
 void narrow(ElementType type, std::span<Scalar> result) {
   if (size_of(type) == 8) return;
   if (type == ElementType::kF32) {
     fill_reals(result, [&](size_t i) { return static_cast<float>(result[i].real); });
+  } else if (is_float(type) && size_of(type) == 2) {
+    round_to_halves(type, result);
   } else if (is_float(type)) {
     for (Scalar& value : result) value = round_to(type, value.real);
   } else {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -17,10 +18,35 @@ constexpr int64_t kMaxLiveElements = int64_t{1} << 21;
 
 constexpr uint64_t axis_bit(size_t axis) { return uint64_t{1} << axis; }
 
+// Stores values that have been rounded to `kType`. Normal ones only need their fields moved.
+template <ElementType kType, int kFractionBits>
+struct HalfFloat {
+  static constexpr int kShift = 52 - kFractionBits;
+  static constexpr uint64_t kLeastNormal = 1 << kFractionBits;
+  static constexpr uint64_t kInfinity = 0x8000 - kLeastNormal;
+  static constexpr uint64_t kRebias = (1024 << kFractionBits) - 0x4000;
+
+  HalfFloat() = default;
+  explicit HalfFloat(double value) {
+    const uint64_t magnitude = (std::bit_cast<uint64_t>(std::fabs(value)) >> kShift) - kRebias;
+    bits = static_cast<uint16_t>(magnitude | (std::bit_cast<uint64_t>(value) >> 63 << 15));
+    if (magnitude < kLeastNormal || magnitude >= kInfinity) store_float(kType, &bits, value);
+  }
+  explicit operator double() const {
+    const uint64_t magnitude = bits & 0x7fff;
+    if (magnitude < kLeastNormal || magnitude >= kInfinity) return load_float(kType, &bits);
+    return std::bit_cast<double>((magnitude + kRebias) << kShift | uint64_t{bits} >> 15 << 63);
+  }
+
+  uint16_t bits;
+};
+
 // Calls `action` with a zero of the C++ type that stores `type`. False if there is no such type.
 template <typename Action>
 bool with_native_type(ElementType type, Action action) {
   switch (type) {
+    case ElementType::kF16: action(HalfFloat<ElementType::kF16, 10>{}); return true;
+    case ElementType::kBF16: action(HalfFloat<ElementType::kBF16, 7>{}); return true;
     case ElementType::kF32: action(float{}); return true;
     case ElementType::kF64: action(double{}); return true;
     case ElementType::kI8: action(int8_t{}); return true;
@@ -39,8 +65,8 @@ void gather_elements(ElementType type, const std::byte* elements, const Scalar* 
       T element = zero;
       const int64_t offset = offsets[i].integer;
       if (offset >= 0) std::memcpy(&element, elements + offset * sizeof(T), sizeof(T));
-      if constexpr (std::is_floating_point_v<T>) {
-        values[i].real = element;
+      if constexpr (!std::is_integral_v<T>) {
+        values[i].real = static_cast<double>(element);
       } else {
         values[i].integer = element;
       }
@@ -58,7 +84,7 @@ void gather_elements(ElementType type, const std::byte* elements, const Scalar* 
 void store_elements(ElementType type, std::span<const Scalar> values, std::byte* address) {
   const bool done = with_native_type(type, [&]<typename T>(T element) {
     for (size_t i = 0; i < values.size(); ++i) {
-      if constexpr (std::is_floating_point_v<T>) {
+      if constexpr (!std::is_integral_v<T>) {
         element = static_cast<T>(values[i].real);
       } else {
         element = static_cast<T>(values[i].integer);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -63,6 +64,16 @@ class Reducer {
   Scalar combine(Scalar total, std::span<const Scalar> terms) const {
     if (sums_floats_) {
       for (const Scalar term : terms) total.real += term.real;
+      return total;
+    }
+    if (op_ == ScalarOp::kAdd) {
+      auto sum = static_cast<uint64_t>(total.integer);
+      for (const Scalar term : terms) sum += static_cast<uint64_t>(term.integer);
+      return wrap_to(type_, static_cast<int64_t>(sum));
+    }
+    if (op_ == ScalarOp::kMax && is_float(type_)) {
+      for (const Scalar term : terms)
+        total.real = total.real > term.real || std::isnan(total.real) ? total.real : term.real;
       return total;
     }
     for (const Scalar& term : terms) {
