@@ -12,7 +12,7 @@ plait_library(plait_compiler_codegen
           cpu/lower_sort.cc cpu/schedule_space.cc cpu/tile_routine.cc
           gpu/columns.cc gpu/lower_dispatch.cc gpu/quads.cc gpu/rows.cc gpu/tiles.cc
           gpu/merges.cc gpu/series.cc gpu/transpose.cc gpu/workgroup.cc
-          llvm/arithmetic.cc llvm/backend.cc llvm/emitter.cc llvm/linker.cc
+          llvm/arithmetic.cc llvm/backend.cc llvm/emitter.cc llvm/linker.cc llvm/narrow_products.cc
           spirv/glsl.cc spirv/glsl_operations.cc spirv/glslang.cc
   PUBLIC plait_compiler_ir
   PRIVATE ${PLAIT_LLD_ELF} ${PLAIT_LLD_COMMON} LLVM z zstd Threads::Threads xxhash

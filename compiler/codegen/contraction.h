@@ -3,6 +3,9 @@
 // A contraction sums row_operand * column_operand. One of its axes, the column axis, indexes only
 // the column operand. Its reduced axes are one depth axis, along which the row operand has a fixed
 // stride, and any number of taps. So a convolution is a list of small matrix products.
+//
+// The operands may be narrower than the sum, and are then cast to its type: f32 rows with constant
+// f16 or i8 columns, bf16 with bf16 into f32, or ui8 rows with i8 columns into i32.
 #pragma once
 
 #include <optional>
@@ -15,9 +18,10 @@ namespace plait::compiler {
 
 struct Contraction {
   ir::Expr row_load;
-  // The row operand is zero where this is false, as in padding. It does not use the depth axis.
+  // The row operand is `row_padding` where this is false. It does not use the depth axis.
   ir::Expr row_guard;
-  // A load, perhaps guarded in the same way.
+  ir::Expr row_padding;  // A constant, which is zero unless it is an integer.
+  // A load, perhaps guarded in the same way, with zeros for padding. Its cast is no part of it.
   ir::Expr column_operand;
   ir::ValueId column_source = 0;
 
@@ -30,6 +34,18 @@ struct Contraction {
 
   // Of the row operand along the depth axis, in elements.
   ir::Expr row_stride;
+
+  // Of the sum.
+  ElementType type() const;
+  // How many neighbours along the depth a CPU multiplies in one step: those that fill a 32-bit
+  // lane.
+  int group() const;
+  // Padding is read from a dense row, and a group at once.
+  bool needs_dense_rows() const { return !is_true(row_guard) || group() > 1; }
+  // Whether only the column operand is narrower than the sum.
+  bool has_narrow_weights() const {
+    return group() == 1 && column_operand && column_operand.type() != type();
+  }
 };
 
 // Nothing if the op is not a contraction, or is too narrow to gain from tiles.
@@ -58,8 +74,8 @@ inline constexpr int kWidestPanel = 64;
 
 RegisterTile register_tile_for(const Contraction& contraction, const CpuTarget& target);
 
-// If whole panels of the column operand can be read where it lies: the number of elements from one
-// step of the taps and the depth to the next.
+// If whole panels of the column operand can be read where it lies: the number of groups from one
+// step of the taps and the depth to the next. The elements of a group must lie side by side.
 std::optional<ir::Expr> panel_stride(const ir::Function& function, const Contraction& contraction,
                                      const RegisterTile& tile);
 

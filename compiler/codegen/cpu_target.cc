@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu_target.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <tuple>
 
@@ -9,7 +11,7 @@
 namespace plait::compiler {
 namespace {
 
-// Within an architecture, each includes those before it.
+// Within an architecture, each level includes those before it.
 std::vector<CpuTarget> known_targets() {
   std::vector<CpuTarget> targets;
   std::vector<std::string> features;
@@ -18,21 +20,33 @@ std::vector<CpuTarget> known_targets() {
     features.insert(features.end(), more.begin(), more.end());
     targets.push_back({std::move(name), "x86_64", features, bytes, registers});
   };
+  const auto extend_last = [&](std::string name, const char* feature) {
+    CpuTarget target = targets.back();
+    target.name = std::move(name);
+    target.features.emplace_back(feature);
+    targets.push_back(std::move(target));
+  };
   add_level("x86-64-v2", {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"}, 16, 16);
   add_level("x86-64-v3", {"avx", "avx2", "fma", "f16c", "bmi", "bmi2"}, 32, 16);
+  extend_last("x86-64-v3-vnni", "avxvnni");
   add_level("x86-64-v4", {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}, 64, 32);
+  extend_last("x86-64-v4-vnni", "avx512vnni");
+  extend_last("x86-64-v4-bf16", "avx512bf16");
   targets.push_back({"aarch64", "aarch64", {"neon"}, 16, 32});
   return targets;
 }
 
-std::string host_target_name() {
+std::string host_target_name([[maybe_unused]] NarrowProducts products) {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    return "x86-64-v4";
+    if (!__builtin_cpu_supports("avx512vnni")) return "x86-64-v4";
+    if (products.bf16 && __builtin_cpu_supports("avx512bf16")) return "x86-64-v4-bf16";
+    return products.bytes ? "x86-64-v4-vnni" : "x86-64-v4";
   }
   const bool v3 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                   __builtin_cpu_supports("bmi2");
+  if (v3 && products.bytes && __builtin_cpu_supports("avxvnni")) return "x86-64-v3-vnni";
   return v3 ? "x86-64-v3" : "x86-64-v2";
 #elif defined(__aarch64__)
   return "aarch64";
@@ -42,22 +56,30 @@ std::string host_target_name() {
 }
 
 CpuTarget find_target(const std::string& name) {
-  if (name == "host") return find_target(host_target_name());
   std::vector<std::string> names = {"host", "portable"};
   for (CpuTarget& target : known_targets()) {
     if (target.name == name) return std::move(target);
     names.push_back(target.name);
   }
-  reject("unknown arch {}{}: expected host, portable, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64",
-         quote(name), suggestion(name, names));
+  reject("unknown arch {}{}: expected {} or {}", quote(name), suggestion(name, names),
+         fmt::join(names.begin(), names.end() - 1, ", "), names.back());
 }
 
 }  // namespace
 
-std::vector<CpuTarget> CpuTarget::variants(std::span<const std::string> arch) {
+bool CpuTarget::has(std::string_view feature) const {
+  return std::ranges::count(features, feature) > 0;
+}
+
+bool CpuTarget::multiplies_groups_of(ElementType type) const {
+  return type == ElementType::kBF16 ? has("avx512bf16") : has("avx512vnni") || has("avxvnni");
+}
+
+std::vector<CpuTarget> CpuTarget::variants(std::span<const std::string> arch,
+                                           NarrowProducts products) {
   std::vector<CpuTarget> targets;
   const auto add = [&](const std::string& name) {
-    CpuTarget target = find_target(name);
+    CpuTarget target = find_target(name == "host" ? host_target_name(products) : name);
     if (std::ranges::count(targets, target) == 0) targets.push_back(std::move(target));
   };
   if (arch.empty()) add("host");
@@ -67,6 +89,9 @@ std::vector<CpuTarget> CpuTarget::variants(std::span<const std::string> arch) {
       continue;
     }
     for (const char* level : {"x86-64-v2", "x86-64-v3", "x86-64-v4"}) add(level);
+    if (products.bytes) add("x86-64-v3-vnni");
+    if (products.bytes) add("x86-64-v4-vnni");
+    if (products.bf16) add("x86-64-v4-bf16");
   }
   std::ranges::sort(targets, std::greater(), [](const CpuTarget& target) {
     return std::tuple(target.vector_bytes, target.vector_registers, target.features.size());

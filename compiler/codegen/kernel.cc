@@ -31,6 +31,10 @@ struct KernelPrinter {
     line(fmt::format("{} = {} across {}", show(combine.target),
                      info_of(scalar_op_of(combine.combiner)).name, show(combine.source)));
   }
+  void operator()(const AddProducts& add) {
+    line(fmt::format("{} += products of {} and {}", show(add.total), show(add.left),
+                     show(add.right)));
+  }
   void operator()(const Loop& loop) {
     block(fmt::format("{}for {} from {} to {} by {}", loop.unrolled ? "unrolled " : "",
                       show(loop.counter), show(loop.begin), show(loop.end), show(loop.step)),

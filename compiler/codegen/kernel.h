@@ -3,7 +3,8 @@
 // Its expressions are the IR's, with these differences. A load has one index, and reads one of the
 // kernel's buffers; kAddress is the address of such an element. Variables and locals are assigned
 // like those of C. Inside Lanes, whatever depends on its variable, or on a local that has several
-// lanes, is a vector. There are no 16-bit floats, and no functions that math.h expands.
+// lanes, is a vector. There are no functions that math.h expands. There are no 16-bit floats
+// either, except that a CPU may cast a load of f16 to f32.
 #pragma once
 
 #include <functional>
@@ -29,6 +30,14 @@ struct CombineLanes {
   ir::Expr target;
   ir::Expr source;
   ir::Combiner combiner;
+};
+
+// The operands are ui32, and each holds a group of narrow numbers. Adds their products to a local:
+// those of four ui8 and four i8 to an i32, exactly, or those of two bf16 and two bf16 to an f32.
+struct AddProducts {
+  ir::Expr total;
+  ir::Expr left;
+  ir::Expr right;
 };
 
 // `counter` is a variable or a local, and `end` is exclusive.
@@ -89,9 +98,9 @@ struct Shuffle {
   int distance = 1;
 };
 
-// After the first three, four are for CPUs and four for GPUs.
-struct Statement : std::variant<Assign, Loop, Branch, CombineLanes, Lanes, Prefetch, Call,
-                                LoadVector, StoreVector, Barrier, Shuffle> {
+// After the first three, five are for CPUs and four for GPUs.
+struct Statement : std::variant<Assign, Loop, Branch, CombineLanes, AddProducts, Lanes, Prefetch,
+                                Call, LoadVector, StoreVector, Barrier, Shuffle> {
   using variant::variant;
 };
 

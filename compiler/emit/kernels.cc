@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/codegen/contraction.h"
 
 namespace plait::compiler {
 namespace {
@@ -17,14 +18,28 @@ int threads_of(const DeviceSpec& cpu) {
   return cpu.cores ? cpu.cores->last - cpu.cores->first + 1 : 1;
 }
 
-std::vector<Target> targets_of(const DeviceSpec& device) {
+std::vector<NarrowProducts> narrow_products_of(const ir::Program& program, size_t devices) {
+  std::vector<NarrowProducts> found(devices);
+  for (const ir::Function& function : program.functions) {
+    for (const ir::Op& op : function.ops) {
+      const std::optional<Contraction> contraction = match_contraction(function, op);
+      if (!contraction || contraction->group() == 1) continue;
+      NarrowProducts& products = found[device_of(op)];
+      (is_float(contraction->type()) ? products.bf16 : products.bytes) = true;
+    }
+  }
+  return found;
+}
+
+std::vector<Target> targets_of(const DeviceSpec& device, NarrowProducts products = {}) {
   std::vector<Target> targets;
   for (const std::string& kind : device.kinds) {
     if (kind != "cpu") {
       targets.push_back({kind});
       continue;
     }
-    for (const CpuTarget& cpu : CpuTarget::variants(device.arch)) targets.push_back({kind, cpu});
+    for (const CpuTarget& cpu : CpuTarget::variants(device.arch, products))
+      targets.push_back({kind, cpu});
   }
   return targets;
 }
@@ -58,12 +73,13 @@ Kernels generate_kernels(const ir::Program& program, std::span<const Schedule> s
                          const std::function<void(int, int)>& progress) {
   Kernels kernels;
   kernels.executables_of.resize(devices.size());
+  kernels.products_of = narrow_products_of(program, devices.size());
   std::vector<Target> targets;
   std::deque<ExecutableBuilder> builders;
   const auto executables_of = [&](int device) -> const std::vector<int>& {
     std::vector<int>& indices = kernels.executables_of[device];
     if (!indices.empty()) return indices;
-    for (const Target& target : targets_of(devices[device])) {
+    for (const Target& target : targets_of(devices[device], kernels.products_of[device])) {
       indices.push_back(static_cast<int>(std::ranges::find(targets, target) - targets.begin()));
       if (indices.back() == std::ssize(targets))
         builders.emplace_back(targets.emplace_back(target), chooser);
@@ -127,9 +143,10 @@ std::string describe_cpu_needs(const Kernels& kernels, std::span<const DeviceSpe
   for (size_t index = 0; index < devices.size(); ++index) {
     const DeviceSpec& device = devices[index];
     if (kernels.executables_of[index].empty() || !layout_target_of(device).cpu) continue;
-    text += fmt::format("CPU code for {} needs {}{}\n", printable(device.name),
-                        describe_variants(CpuTarget::variants(device.arch)),
-                        device.arch.empty() ? " (arch=host; see --help for others)" : "");
+    text +=
+        fmt::format("CPU code for {} needs {}{}\n", printable(device.name),
+                    describe_variants(CpuTarget::variants(device.arch, kernels.products_of[index])),
+                    device.arch.empty() ? " (arch=host; see --help for others)" : "");
   }
   return text;
 }

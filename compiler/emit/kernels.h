@@ -26,6 +26,8 @@ struct Kernels {
   // For each logical device, an executable for each of its kinds and CPU variants, in its order of
   // preference; or none if it has no work.
   std::vector<std::vector<int>> executables_of;
+  // For each logical device, what its CPU variants were chosen for.
+  std::vector<NarrowProducts> products_of;
   // For each function, and each dispatch of its schedule.
   std::vector<std::vector<Launches>> launches;
 };

@@ -14,7 +14,7 @@ plait_library(plait_compiler_import
           onnx/census.cc onnx/model.cc onnx/node.cc onnx/operators.cc onnx/scope.cc
           onnx/extra_outputs.cc onnx/signature.cc onnx/weights.cc
           onnx/operators/containers.cc onnx/operators/control_flow.cc onnx/operators/recurrent.cc
-          onnx/operators/random.cc
+          onnx/operators/dequantised_products.cc onnx/operators/random.cc
           onnx/operators/image.cc onnx/operators/indexing.cc onnx/operators/linear.cc
           onnx/operators/math.cc onnx/operators/normalisation.cc onnx/operators/quantised.cc
           onnx/operators/reduction.cc onnx/operators/shapes.cc onnx/operators/transformer.cc

@@ -157,7 +157,9 @@ Expr simplify_number(ScalarOp op, const Expr& a, const Expr& b) {
     case kAbs: return is_float(a.type()) || is_signed(a.type()) ? Expr() : a;
     case kAdd: return is_number(b, -0.0) ? a : Expr();
     case kSub: return is_number(b, 0) ? a : Expr();
-    case kMul: return b == one ? a : Expr();
+    case kMul:
+      if (!is_float(a.type()) && is_number(b, 0) && !a.contains(kFail)) return b;
+      return b == one ? a : Expr();
     case kDiv:
       return b == one ? a : is_float(a.type()) && is_power_of_two(b) ? a * (one / b) : Expr();
     case kMin:

@@ -57,17 +57,20 @@ class Packer {
     std::optional<Contraction> contraction = match_contraction(function_, function_.ops[value]);
     // What is packed must exist before the dispatch starts.
     if (!contraction || is_current(contraction->column_source)) return;
-    if (!is_true(contraction->row_guard) && contraction->row_stride.as_integer() != 1) {
-      if (!make_depth_contiguous(value, *contraction)) return;
+    const Target& target = targets_[function_.ops[value].device.value_or(0) % targets_.size()];
+    const int group = target.cpu ? contraction->group() : 1;
+    const bool must_be_dense = !is_true(contraction->row_guard) || group > 1;
+    if ((must_be_dense && contraction->row_stride.as_integer() != 1) ||
+        mod(extent_of(contraction->depth), group).as_integer() != 0) {
+      if (!make_depth_contiguous(value, *contraction, group)) return;
       contraction = match_contraction(function_, function_.ops[value]);
-      if (!contraction) return;
+      if (!contraction || mod(extent_of(contraction->depth), group).as_integer() != 0) return;
     }
 
-    const Target& target = targets_[function_.ops[value].device.value_or(0) % targets_.size()];
     const RegisterTile tile =
         target.cpu ? register_tile_for(*contraction, *target.cpu) : gpu_panel(*contraction);
     if (!reads_well(value, *contraction, tile, target))
-      pack_columns(value, *contraction, tile.columns());
+      pack_columns(value, *contraction, tile.columns(), group);
   }
 
   bool reads_well(ValueId value, const Contraction& contraction, const RegisterTile& tile,
@@ -90,8 +93,9 @@ class Packer {
 
   bool is_current(ValueId value) const { return std::ranges::count(current_, value) > 0; }
 
-  // Padding is read from a dense row of zeros, so the rows beside it must be dense too.
-  bool make_depth_contiguous(ValueId user, const Contraction& contraction) {
+  // Padding is read from a dense row of zeros, so the rows beside it must be dense too. Zeros
+  // fill up the last group of the depth.
+  bool make_depth_contiguous(ValueId user, const Contraction& contraction, int group) {
     const Expr& load = contraction.row_load;
     const int axis =
         static_cast<int>(std::ranges::find_if(load.operands(),
@@ -102,41 +106,73 @@ class Packer {
     if (axis == load.operands().size() || is_current(load.id())) return false;
     const AxisOrder order = order_ending_with(function_.ops[load.id()].type.rank(), {&axis, 1});
     Op copy = reordered_copy(function_, load.id(), order);
+    const Expr& depth = contraction.depth;
+    const Expr whole = ceil_div(extent_of(depth), group) * group;
+    const bool grows = mod(extent_of(depth), group).as_integer() != 0;
+    if (grows) {
+      if (load.operands()[axis] != depth || copy.type.shape.back() != extent_of(depth))
+        return false;
+      copy.type.shape.back() = whole;
+      copy.body =
+          lengthened(copy.body, ir::variable(copy.type.rank() - 1, whole), extent_of(depth));
+    }
     const Expr copied =
         function_.load(add_before(user, std::move(copy)), permuted(load.operands(), order));
-    Expr& term = function_.ops[user].reduction->term;
+    Op& op = function_.ops[user];
+    Expr& term = op.reduction->term;
     term = rewrite(term, ir::ScalarOp::kLoad,
                    [&](const Expr& other) { return other == load ? copied : other; });
+    if (!grows) return true;
+    const Expr longer = ir::variable(depth.id(), whole);
+    const Expr rows = if_else(contraction.row_guard, copied, contraction.row_padding);
+    term = cast(term.type(), substitute(rows, depth.id(), longer)) *
+           cast(term.type(), lengthened(contraction.column_operand, longer, extent_of(depth)));
+    op.reduction->extents[depth.id() - op.type.rank()] = whole;
     return true;
   }
 
-  // The packed axes are: batches, panel, taps, depth, and the column within the panel.
-  void pack_columns(ValueId user, const Contraction& contraction, int width) {
+  // With `longer` for the variable of its number, and zeros from `extent` on.
+  static Expr lengthened(const Expr& operand, const Expr& longer, const Expr& extent) {
+    return if_else(less(longer, extent), substitute(operand, longer.id(), longer),
+                   ir::number(operand.type(), 0));
+  }
+
+  // The packed axes are: batches, panel, taps, depth, and the column within the panel. A group of
+  // the depth comes after those.
+  void pack_columns(ValueId user, const Contraction& contraction, int width, int group) {
     const Expr& columns = extent_of(contraction.column);
     std::vector<Expr> indices = contraction.batches;
     const size_t panel_axis = indices.size();
     indices.push_back(contraction.column);
     indices.insert(indices.end(), contraction.taps.begin(), contraction.taps.end());
     indices.push_back(contraction.depth);
-    if (indices.size() >= ir::kMaxAxes) return;
+    if (indices.size() + 1 >= ir::kMaxAxes) return;
 
     Op packed = {.type = {contraction.column_operand.type(), extents_of(indices)}};
     packed.type.shape[panel_axis] = ceil_div(columns, width);
+    packed.type.shape.back() = floor_div(extent_of(contraction.depth), group);
     packed.type.shape.emplace_back(width);
+    if (group > 1) packed.type.shape.emplace_back(group);
     const std::vector<Expr> variables = ir::variables_over(packed.type.shape);
-    const Expr column = variables[panel_axis] * width + variables.back();
+    const Expr column = variables[panel_axis] * width + variables[indices.size()];
     std::vector<Expr> values(ir::kMaxAxes);
     for (size_t axis = 0; axis < indices.size(); ++axis)
       values[indices[axis].id()] = axis == panel_axis ? column : variables[axis];
+    Expr& depth = values[contraction.depth.id()];
+    if (group > 1) depth = depth * group + variables.back();
     packed.body = if_else(less(column, columns), substitute(contraction.column_operand, values),
                           ir::number(packed.type.element, 0));
 
     indices[panel_axis] = floor_div(contraction.column, width);
+    indices.back() = floor_div(contraction.depth, group);
     indices.push_back(mod(contraction.column, width));
+    if (group > 1) indices.push_back(mod(contraction.depth, group));
     const Expr load = function_.load(add_before(user, std::move(packed)), std::move(indices));
     Expr& term = function_.ops[user].reduction->term;
-    term = term.operand(0) == contraction.column_operand ? load * term.operand(1)
-                                                         : term.operand(0) * load;
+    const Expr operand = cast(term.type(), load);
+    term = term.operand(0) == cast(term.type(), contraction.column_operand)
+               ? operand * term.operand(1)
+               : term.operand(0) * operand;
   }
 
   // Adds an op before the present dispatch, unless there already is one that does the same.

@@ -21,7 +21,8 @@ using ir::ValueId;
 
 // Up to this many elements, a constant result is computed now and kept in the IR.
 constexpr int64_t kMostFoldedElements = int64_t{1} << 16;
-// The interpreter is slower than a device, so longer reductions are left to run time.
+// The interpreter is slower than a device, so longer reductions are left to run time, unless they
+// only pass over their operands once.
 constexpr int64_t kMostPrecomputedTerms = int64_t{1} << 24;
 // Constants up to this size are compared by their contents.
 constexpr size_t kMostComparedBytes = 256;
@@ -190,8 +191,9 @@ class Simplifier {
       allowance += typical_count(function_.ops[operand].type.shape);
     }
     const int64_t elements = typical_count(op.type.shape);
-    return elements <= allowance && (!op.reduction || typical_count(op.reduction->extents) <=
-                                                          kMostPrecomputedTerms / elements);
+    return elements <= allowance &&
+           (!op.reduction || typical_count(op.reduction->extents) <=
+                                 std::max(kMostPrecomputedTerms, allowance) / elements);
   }
 
   ir::Function& function_;

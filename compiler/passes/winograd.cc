@@ -57,7 +57,7 @@ struct Sliding {
 
 std::optional<Sliding> match_sliding(const ir::Function& function, const Op& op) {
   std::optional<Contraction> contraction = match_contraction(function, op);
-  if (!contraction || contraction->row_load.type() != ElementType::kF32 ||
+  if (!contraction || contraction->column_operand.type() != ElementType::kF32 ||
       !contraction->batches.empty() || contraction->taps.empty() || contraction->taps.size() > 2 ||
       !function.ops[contraction->column_source].is_constant() ||
       contraction->column_operand.contains(ir::ScalarOp::kSymbol) ||
@@ -341,6 +341,11 @@ void read_tiles_directly(ir::Function& function, ValueId view, std::span<const V
 }
 
 }  // namespace
+
+bool suits_winograd(const ir::Function& function, const Op& op) {
+  const std::optional<Sliding> sliding = match_sliding(function, op);
+  return sliding && choose_tile(*sliding) > 0;
+}
 
 void use_winograd(ir::Function& function, const std::vector<bool>& devices,
                   const OpChoices& choices) {

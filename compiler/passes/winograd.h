@@ -15,4 +15,7 @@ namespace plait::compiler {
 void use_winograd(ir::Function& function, const std::vector<bool>& devices,
                   const OpChoices& choices);
 
+// Whether that would take the op, on such a device.
+bool suits_winograd(const ir::Function& function, const ir::Op& op);
+
 }  // namespace plait::compiler

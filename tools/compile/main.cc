@@ -16,6 +16,7 @@ constexpr const char* kSummary =
 constexpr const char* kDeviceKeys =
     R"(Device keys (a GPU takes only budget, slow, slow_links and shuffle):
   arch=host|x86-64-v2|x86-64-v3|x86-64-v4|aarch64   the instructions to use; default host
+  arch=x86-64-v3-vnni|x86-64-v4-vnni|x86-64-v4-bf16 the same, with extensions for narrow products
   arch=A+B+...  arch=portable                       code for each, or for x86-64 v2 to v4
   budget=200MiB                                     the most memory that the device may need
   threads=N  queues=N  cores=A-B  numa=N  spin=50us  memory=private

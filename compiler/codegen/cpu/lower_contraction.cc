@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "compiler/codegen/cpu/tile_routine.h"
+#include "compiler/codegen/half_floats.h"
 #include "compiler/ir/dispatch.h"
 
 namespace plait::compiler {
@@ -11,6 +12,8 @@ namespace {
 using ir::Expr;
 
 constexpr int kShortEpilogue = 12;
+// With more rows, narrow weights are widened once for all tiles, and not in each one's registers.
+constexpr int64_t kMostRowsToWidenInRegisters = 48;
 
 class ContractionLowering {
  public:
@@ -20,15 +23,17 @@ class ContractionLowering {
         routines_(routines),
         contraction_(tiled.contraction),
         schedule_(tiled.schedule),
-        routine_{contraction_.row_load.type(), schedule_.tile, contraction_.row_stride,
-                 tiled.panel_stride},
+        routine_{contraction_.type(), schedule_.tile,       contraction_.row_stride,
+                 tiled.panel_stride,  contraction_.group(), contraction_.column_operand.type()},
         nest_(std::move(nest)),
         rows_(std::move(rows)),
         all_rows_(ir::element_count(extents_of(contraction_.rows))),
         taps_(ir::element_count(extents_of(contraction_.taps))),
+        depth_(floor_div(extent_of(contraction_.depth), routine_.group)),
+        block_depth_(ceil_div(Expr(schedule_.block_depth), routine_.group)),
         // Never zero, so that an empty sum still stores its result.
         tap_range_{0, max(taps_, 1)},
-        depth_range_{0, max(extent_of(contraction_.depth), 1)},
+        depth_range_{0, max(depth_, 1)},
         row_(row_variable(contraction_, ir::kMaxAxes)) {
     std::vector<Expr> values = row_indices(contraction_, row_);
     values[contraction_.depth.id()] = 0;
@@ -41,22 +46,28 @@ class ContractionLowering {
 
     // Partial sums wait in memory only if the reduction takes several blocks.
     in_one_pass_ = is_true(less_equal(tap_range_.count, schedule_.block_taps) &
-                           less_equal(depth_range_.count, schedule_.block_depth));
+                           less_equal(depth_range_.count, block_depth_));
     table_ = builder.scratch(ElementType::kI64, tap_range_.count * schedule_.block_rows);
     totals_ = builder.scratch(
         routine_.type, (in_one_pass_ ? tile().rows : schedule_.block_rows) * tile().columns());
+    if (contraction_.has_narrow_weights() && routine_.panel_stride == Expr(tile().columns()))
+      widens_blocks_ = less(kMostRowsToWidenInRegisters, all_rows_);
+    if (!is_false(widens_blocks_)) {
+      widened_ =
+          builder.scratch(routine_.type, schedule_.block_taps * block_depth_ * tile().columns());
+    }
   }
 
   void list_rows() {
     Expr row_address = address_of(row_start_);
     if (!is_true(row_guard_)) {
       const Expr& depth = contraction_.depth;
-      const int zeros = builder_.scratch(routine_.type, extent_of(depth));
+      const Expr filling = widen_halves(as_stored(contraction_.row_padding));
+      const int padding = builder_.scratch(filling.type(), extent_of(depth));
       builder_.vector_loop(
-          depth, Range::whole(extent_of(depth)), tile().lanes, tile().lanes, [&](int) {
-            builder_.assign(builder_.element(zeros, depth), ir::number(routine_.type, 0));
-          });
-      row_address = select(row_guard_, row_address, ir::address(zeros, 0));
+          depth, Range::whole(extent_of(depth)), tile().lanes, tile().lanes,
+          [&](int) { builder_.assign(builder_.element(padding, depth), filling); });
+      row_address = select(row_guard_, row_address, ir::address(padding, 0));
     }
     const Expr tap = ir::flatten_index(extents_of(contraction_.taps), contraction_.taps);
     const Expr entry = builder_.element(table_, tap * schedule_.block_rows + row_ - rows_.begin);
@@ -79,7 +90,7 @@ class ContractionLowering {
     const Expr tap = builder_.local();
     const Expr depth = builder_.local();
     builder_.loop(tap, tap_range_, schedule_.block_taps, [&] {
-      builder_.loop(depth, depth_range_, schedule_.block_depth,
+      builder_.loop(depth, depth_range_, block_depth_,
                     [&] { multiply_block(start, first_column, tap, depth); });
     });
   }
@@ -93,14 +104,13 @@ class ContractionLowering {
   // Takes every row through one block of the panel, and meanwhile fetches the next block.
   void multiply_block(const Expr& panel_start, const Expr& first_column, const Expr& tap,
                       const Expr& depth) {
-    const Expr& all_depth = extent_of(contraction_.depth);
-    const Expr step_bytes = routine_.panel_stride * size_of(routine_.type);
+    const Expr step_bytes = routine_.panel_stride * routine_.column_bytes();
     TileRoutine::Arguments arguments = {
         .table_step = schedule_.block_rows * size_of(ElementType::kI64),
         .taps = builder_.hold(min(taps_ - tap, schedule_.block_taps)),
         .depth_begin = depth,
-        .depth_count = builder_.hold(min(all_depth - depth, schedule_.block_depth)),
-        .panel = builder_.hold(panel_start + (tap * all_depth + depth) * step_bytes),
+        .depth_count = builder_.hold(min(depth_ - depth, block_depth_)),
+        .panel = builder_.hold(panel_start + (tap * depth_ + depth) * step_bytes),
         .resumes = tap + depth};
     const Expr steps = builder_.hold(arguments.taps * arguments.depth_count);
     const bool is_dense = routine_.panel_stride.as_integer() == tile().columns();
@@ -109,10 +119,10 @@ class ContractionLowering {
     arguments.prefetch = builder_.local();
     builder_.assign(arguments.prefetch,
                     is_dense ? arguments.panel + steps * step_bytes : arguments.panel);
-    const Expr is_last = in_one_pass_
-                             ? ir::boolean(true)
-                             : less_equal(tap_range_.count, tap + schedule_.block_taps) &
-                                   less_equal(depth_range_.count, depth + schedule_.block_depth);
+    const Expr is_last = in_one_pass_ ? ir::boolean(true)
+                                      : less_equal(tap_range_.count, tap + schedule_.block_taps) &
+                                            less_equal(depth_range_.count, depth + block_depth_);
+    builder_.branch(widens_blocks_, [&] { widen_block(arguments.panel, steps); });
 
     const Expr offset = builder_.local();
     builder_.loop(offset, {0, rows_.count}, tile().rows, [&] {
@@ -121,21 +131,44 @@ class ContractionLowering {
       const Expr first_total = in_one_pass_ ? 0 : offset * tile().columns();
       arguments.table = ir::address(table_, tap * schedule_.block_rows + offset);
       arguments.result = ir::address(totals_, first_total);
-      call_routine(rows.count, first_column, arguments);
+      builder_.branch(~widens_blocks_,
+                      [&] { call_routine(routine_, rows.count, first_column, arguments); });
+      builder_.branch(widens_blocks_, [&] {
+        TileRoutine plain = routine_;
+        plain.column_type = plain.type;
+        TileRoutine::Arguments on_copy = arguments;
+        on_copy.panel = ir::address(widened_, 0);
+        call_routine(plain, rows.count, first_column, on_copy);
+      });
       builder_.assign(arguments.prefetch,
                       arguments.prefetch + steps * arguments.prefetch_step * tile().parts);
       builder_.branch(is_last, [&] { store_tile(rows, first_column, first_total); });
     });
   }
 
-  void call_routine(const Expr& rows, const Expr& first_column,
+  void widen_block(const Expr& address, const Expr& steps) {
+    const int block = builder_.buffer(routine_.column_type, address);
+    const Expr step = builder_.local();
+    const Expr lane = ir::variable(ir::kMaxAxes + 1, tile().lanes);
+    builder_.assign(lane, 0);
+    builder_.lanes(lane, tile().lanes, {}, [&] {
+      builder_.loop(step, {0, steps}, 1, [&] {
+        for (int column = 0; column < tile().columns(); column += tile().lanes) {
+          const Expr position = step * tile().columns() + column + lane;
+          builder_.assign(builder_.element(widened_, position),
+                          cast(routine_.type, builder_.element(block, position)));
+        }
+      });
+    });
+  }
+
+  void call_routine(TileRoutine routine, const Expr& rows, const Expr& first_column,
                     const TileRoutine::Arguments& arguments) {
     std::optional<int64_t> all_rows = rows_.count.as_integer();
     if (!all_rows && schedule_.block_rows % tile().rows == 0) all_rows = all_rows_.as_integer();
     for (int count = tile().rows; count > 0; --count) {
       if (count > std::min(all_rows_.interval().max, schedule_.block_rows)) continue;
       if (all_rows && count != tile().rows && count != *all_rows % tile().rows) continue;
-      TileRoutine routine = routine_;
       routine.tile = tile_of(count);
       if (!routines_.contains(routine.name())) routines_[routine.name()] = routine.build();
       builder_.branch(equal(rows, count), [&] { call_on_parts(routine, first_column, arguments); });
@@ -158,9 +191,8 @@ class ContractionLowering {
     const Expr columns = min(extent_of(contraction_.column) - first_column, tile().columns());
     const Expr part = builder_.local();
     builder_.loop(part, {0, builder_.hold(ceil_div(columns, width))}, 1, [&] {
-      const Expr offset = part * width * size_of(routine.type);
-      arguments.panel = arguments.panel + offset;
-      arguments.result = arguments.result + offset;
+      arguments.panel = arguments.panel + part * width * routine.column_bytes();
+      arguments.result = arguments.result + part * width * size_of(routine.type);
       arguments.prefetch = arguments.prefetch +
                            part * arguments.taps * arguments.depth_count * arguments.prefetch_step;
       builder_.add(routine.call(arguments));
@@ -195,6 +227,9 @@ class ContractionLowering {
   Range rows_;
   Expr all_rows_;
   Expr taps_;
+  // In steps, each of which takes a group.
+  Expr depth_;
+  Expr block_depth_;
   Range tap_range_;
   Range depth_range_;
   Expr row_;
@@ -204,6 +239,8 @@ class ContractionLowering {
   bool in_one_pass_ = false;
   int table_ = 0;
   int totals_ = 0;
+  Expr widens_blocks_ = ir::boolean(false);
+  int widened_ = 0;
 };
 
 }  // namespace
@@ -212,8 +249,7 @@ std::optional<TiledContraction> TiledContraction::of(const ir::Function& functio
                                                      const CpuTarget& target) {
   std::optional<Contraction> contraction = match_contraction(function, op);
   if (!contraction) return std::nullopt;
-  // The row of zeros is dense.
-  if (!is_true(contraction->row_guard) && contraction->row_stride.as_integer() != 1)
+  if (contraction->needs_dense_rows() && contraction->row_stride.as_integer() != 1)
     return std::nullopt;
   const ContractionSchedule schedule = schedule_contraction(*contraction, target);
   const std::optional<Expr> stride = compiler::panel_stride(function, *contraction, schedule.tile);

@@ -26,7 +26,9 @@ std::string stride_name(const Expr& stride) {
 }  // namespace
 
 std::string TileRoutine::name() const {
-  return fmt::format("tile_{}_{}x{}{}_by_{}_{}", name_of(type), tile.rows, tile.part_columns(),
+  return fmt::format("tile_{}{}_{}x{}{}_by_{}_{}", name_of(type),
+                     column_type != type ? fmt::format("_from_{}", name_of(column_type)) : "",
+                     tile.rows, tile.part_columns(),
                      tile.parts > 1 ? fmt::format("_of_{}", tile.columns()) : "",
                      stride_name(row_stride), stride_name(panel_stride));
 }
@@ -48,18 +50,19 @@ Kernel TileRoutine::build() const {
   const Expr panel_step = panel_stride.as_integer() ? panel_stride : builder.parameter();
 
   const int table = builder.buffer(ElementType::kI64, in.table);
-  const int panel = builder.buffer(type, in.panel);
+  // A group is read as one word.
+  const ElementType operand_type = group > 1 ? ElementType::kU32 : type;
+  const int panel = builder.buffer(group > 1 ? operand_type : column_type, in.panel);
   const int result = builder.buffer(type, in.result);
   std::vector<Expr> row_addresses;
   std::vector<int> rows;
   for (int row = 0; row < tile.rows; ++row) {
-    rows.push_back(builder.buffer(type, row_addresses.emplace_back(builder.local())));
+    rows.push_back(builder.buffer(operand_type, row_addresses.emplace_back(builder.local())));
   }
   std::vector<Expr> columns(tile.vectors);
   std::vector<Expr> totals(static_cast<size_t>(tile.rows) * tile.vectors);
-  for (std::vector<Expr>* locals : {&columns, &totals}) {
-    for (Expr& local : *locals) local = builder.local(type, tile.lanes);
-  }
+  for (Expr& local : columns) local = builder.local(operand_type, tile.lanes);
+  for (Expr& local : totals) local = builder.local(type, tile.lanes);
 
   const Expr lane = ir::variable(0, tile.lanes);
   const Expr depth = builder.local();
@@ -71,17 +74,22 @@ Kernel TileRoutine::build() const {
   };
   const auto step = [&] {
     for (int vector = 0; vector < tile.vectors; ++vector) {
-      builder.assign(columns[vector], builder.element(panel, lane + vector * tile.lanes));
+      builder.assign(columns[vector],
+                     cast(operand_type, builder.element(panel, lane + vector * tile.lanes)));
     }
     // A single row waits for memory, so it asks for every line. Several tiles share that out.
-    const int64_t bytes = tile.rows == 1 ? tile.part_columns() * size_of(type) : 1;
+    const int64_t bytes = tile.rows == 1 ? tile.part_columns() * column_bytes() : 1;
     for (int64_t line = 0; line < bytes; line += kPrefetchedBytes)
       builder.add(Prefetch{in.prefetch + line});
     for (int row = 0; row < tile.rows; ++row) {
       const Expr factor = builder.hold(builder.element(rows[row], depth * row_step));
       for (int vector = 0; vector < tile.vectors; ++vector) {
         const Expr& total = totals[row * tile.vectors + vector];
-        builder.assign(total, ir::apply(ir::ScalarOp::kFma, {factor, columns[vector], total}));
+        if (group > 1) {
+          builder.add(AddProducts{total, factor, columns[vector]});
+        } else {
+          builder.assign(total, ir::apply(ir::ScalarOp::kFma, {factor, columns[vector], total}));
+        }
       }
     }
     builder.assign(in.panel, ir::address(panel, panel_step));

@@ -12,9 +12,15 @@ namespace plait::compiler {
 struct TileRoutine {
   ElementType type = ElementType::kF32;
   RegisterTile tile;
-  // In elements, from one step of depth to the next. A dynamic one is passed with each call.
+  // In groups, from one step of depth to the next. A dynamic one is passed with each call.
   ir::Expr row_stride;
   ir::Expr panel_stride;
+  // As in Contraction: a step covers a group of the depth, and weights may be narrower than `type`.
+  int group = 1;
+  ElementType column_type = type;
+
+  // What one column takes of a panel at each step.
+  int64_t column_bytes() const { return group * size_of(column_type); }
 
   struct Arguments {
     // The address of the first tap's row addresses, which lie side by side, and the bytes from

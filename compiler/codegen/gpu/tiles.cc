@@ -6,6 +6,7 @@
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
 #include "compiler/codegen/gpu/tiling.h"
+#include "compiler/codegen/half_floats.h"
 
 namespace plait::compiler {
 namespace {
@@ -59,7 +60,7 @@ bool may_split_large_tiles(const Contraction& contraction) {
 
 Expr takes_large_tiles(const Contraction& contraction) {
   // Only 4-byte elements leave room for large tiles in registers and in shared memory.
-  Expr fills = ir::boolean(size_of(contraction.row_load.type()) == 4) &
+  Expr fills = ir::boolean(size_of(contraction.type()) == 4) &
                less_equal(kLargeTile.rows * 3 / 4, count_rows(contraction)) &
                less_equal(kLargeTile.columns * 3 / 4, extent_of(contraction.column));
   if (may_split_large_tiles(contraction)) return fills;
@@ -76,7 +77,7 @@ class TileLowering {
       : builder_(memory),
         contraction_(contraction),
         shape_(shape),
-        type_(contraction.row_load.type()),
+        type_(contraction.type()),
         nest_(Nest::of(memory.function(), value, builder_.addressing()).expanded()) {
     rows_ = {.variable = row_variable(contraction, kRowVariable),
              .extent = count_rows(contraction),
@@ -89,11 +90,16 @@ class TileLowering {
     const std::vector<Expr> values = row_indices(contraction, rows_.variable);
     nest_.body = substitute(nest_.body, values);
     nest_.target = substitute(nest_.target, values);
-    rows_.load = substitute(builder_.addressing()(contraction.row_load), values);
+    const auto widened = [&](const Expr& load) {
+      return widen_halves(cast(type_, builder_.addressing()(load)));
+    };
+    rows_.load = substitute(widened(contraction.row_load), values);
+    rows_.padding = cast(type_, contraction.row_padding);
     rows_.guard = substitute(contraction.row_guard, values);
     const Expr& operand = contraction.column_operand;
     const bool is_guarded = operand.is(ir::ScalarOp::kIf);
-    columns_.load = builder_.addressing()(is_guarded ? operand.operand(1) : operand);
+    columns_.load = widened(is_guarded ? operand.operand(1) : operand);
+    columns_.padding = ir::number(type_, 0);
     columns_.guard = is_guarded ? operand.operand(0) : ir::boolean(true);
   }
 
@@ -134,6 +140,7 @@ class TileLowering {
     int per_thread = 0;
     Expr load;
     Expr guard;
+    Expr padding;
 
     Expr first;                // Of the tile.
     Expr own_offset;           // Within the tile, of this thread's first quad.
@@ -183,7 +190,7 @@ class TileLowering {
     }
   }
 
-  // Whatever lies outside an operand is zero.
+  // Whatever lies outside an operand is its padding, which for the columns is zero.
   void fetch(const Expr& slice) {
     const Expr per_tap = slices_per_tap(contraction_);
     Items{contraction_.taps}.go_to(builder_, floor_div(slice, per_tap));
@@ -191,7 +198,7 @@ class TileLowering {
         builder_.hold((contraction_.taps.empty() ? slice : mod(slice, per_tap)) * kSliceDepth);
     for (const Side* side : {&rows_, &columns_}) {
       each_run(*side, [&](const Expr& offset, const Expr& step, std::span<const Expr> holders) {
-        for (const Expr& holder : holders) builder_.assign(holder, ir::number(type_, 0));
+        for (const Expr& holder : holders) builder_.assign(holder, side->padding);
         builder_.assign(side->variable, side->first + offset);
         builder_.assign(contraction_.depth, first_step + step);
         const Expr is_inside =
@@ -247,10 +254,11 @@ class TileLowering {
         const std::vector<Expr> row_factors = own_factors(rows_, stage, step);
         const std::vector<Expr> column_factors = own_factors(columns_, stage, step);
         for (size_t i = 0; i < totals_.size(); ++i) {
-          builder_.assign(
-              totals_[i],
-              ir::apply(ir::ScalarOp::kFma, {row_factors[i / columns_.per_thread],
-                                             column_factors[i % columns_.per_thread], totals_[i]}));
+          const Expr& a = row_factors[i / columns_.per_thread];
+          const Expr& b = column_factors[i % columns_.per_thread];
+          builder_.assign(totals_[i], is_float(type_)
+                                          ? ir::apply(ir::ScalarOp::kFma, {a, b, totals_[i]})
+                                          : a * b + totals_[i]);
         }
       });
     });
@@ -350,8 +358,7 @@ void lower_tiles(DispatchMemory& memory, ir::ValueId value, const Contraction& c
   const Expr slices = count_slices(contraction);
   // For both, 0 leaves it to the shape.
   const int tile_rows = memory.choices().among(
-      "tile_rows", 0,
-      {kSmallTile.rows, size_of(contraction.row_load.type()) == 4 ? kLargeTile.rows : 0});
+      "tile_rows", 0, {kSmallTile.rows, size_of(contraction.type()) == 4 ? kLargeTile.rows : 0});
   const int piece_count = memory.choices().among("pieces", 0, {1, 2, 3, 4, 8, 16});
   const auto add_variants = [&](const TileShape& shape, const Expr& condition, bool may_split) {
     const Expr tiles = max(ir::element_count(tile_grid(contraction, shape)), 1);

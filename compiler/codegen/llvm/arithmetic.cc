@@ -1,5 +1,8 @@
 #include "compiler/codegen/llvm/arithmetic.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/error.h"
 
 namespace plait::compiler {
@@ -10,13 +13,40 @@ using ir::ScalarOp;
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
+// To integers of up to 32 bits that an i32 holds. LLVM's saturating casts take x86 a lane at a
+// time.
+Value* emit_saturating_vector(llvm::IRBuilder<>& builder, ElementType to, Value* value) {
+  llvm::Type* real = value->getType();
+  llvm::Type* word = llvm_type_of(builder.getContext(), ElementType::kI32, lanes_of(value));
+  const auto constant = [&](double number) { return llvm::ConstantFP::get(real, number); };
+  const int64_t greatest = ir::round_to(to, INFINITY).integer;
+  Value* low = constant(static_cast<double>(ir::round_to(to, -INFINITY).integer));
+  Value* high = constant(std::min<double>(static_cast<double>(greatest), 0x1.fffffep30));
+  Value* bounded = value;
+  if (is_signed(to))
+    bounded = builder.CreateSelect(builder.CreateFCmpORD(value, value), value, constant(0));
+  bounded = builder.CreateSelect(builder.CreateFCmpOGT(bounded, low), bounded, low);
+  bounded = builder.CreateSelect(builder.CreateFCmpOLT(bounded, high), bounded, high);
+  Value* whole = builder.CreateFPToSI(bounded, word);
+  if (to != ElementType::kI32)
+    return builder.CreateTrunc(whole, llvm_type_of(builder.getContext(), to, lanes_of(value)));
+  return builder.CreateSelect(builder.CreateFCmpOGT(value, high),
+                              llvm::ConstantInt::get(word, greatest), whole);
+}
+
 Value* emit_cast(llvm::IRBuilder<>& builder, ElementType to, ElementType from, Value* value) {
   llvm::Type* type = llvm_type_of(builder.getContext(), to, lanes_of(value));
   if (to == ElementType::kBool) {
     Value* zero = llvm::Constant::getNullValue(value->getType());
     return is_float(from) ? builder.CreateFCmpUNE(value, zero) : builder.CreateICmpNE(value, zero);
   }
+  if (from == ElementType::kF16)
+    value = builder.CreateBitCast(value, value->getType()->getWithNewType(builder.getHalfTy()));
   if (is_float(from) && is_float(to)) return builder.CreateFPCast(value, type);
+  if (from == ElementType::kF32 && lanes_of(value) > 1 &&
+      (size_of(to) < 4 || to == ElementType::kI32)) {
+    return emit_saturating_vector(builder, to, value);
+  }
   if (is_float(from)) {
     return builder.CreateIntrinsic(
         type, is_signed(to) ? intrinsic::fptosi_sat : intrinsic::fptoui_sat, {value});

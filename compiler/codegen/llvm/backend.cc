@@ -32,6 +32,7 @@ struct Backend {
   std::string features;
   const char* passes;
   std::vector<std::pair<std::string, std::string>> attributes;
+  const CpuTarget* cpu = nullptr;
 };
 
 void register_backends() {
@@ -78,7 +79,7 @@ std::string run_backend(const Backend& backend, const NamedKernel& kernel, const
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
 
-  llvm::Function* function = emit_kernel(module, kernel, checks);
+  llvm::Function* function = emit_kernel(module, kernel, checks, backend.cpu);
   function->setDoesNotThrow();
   function->addFnAttr("no-builtins");
   for (const auto& [key, value] : backend.attributes) function->addFnAttr(key, value);
@@ -114,7 +115,8 @@ std::string generate_machine_code(const NamedKernel& kernel, const CheckIds& che
                       .passes = kCpuPasses,
                       .attributes = {{"tune-cpu", "generic"},
                                      {"prefer-vector-width", width},
-                                     {"min-legal-vector-width", width}}},
+                                     {"min-legal-vector-width", width}},
+                      .cpu = &target},
                      kernel, checks, form);
 }
 

@@ -11,7 +11,9 @@
 
 #include "base/error.h"
 #include "base/kernel_abi.h"
+#include "compiler/codegen/half_floats.h"
 #include "compiler/codegen/llvm/arithmetic.h"
+#include "compiler/codegen/llvm/narrow_products.h"
 
 namespace plait::compiler {
 namespace {
@@ -29,12 +31,14 @@ constexpr int kWarpSize = 32;
 // alias class of its own, so that LLVM can move what does not change out of loops.
 class KernelEmitter {
  public:
-  KernelEmitter(llvm::Module& module, const Kernel& kernel, const CheckIds& checks)
+  KernelEmitter(llvm::Module& module, const Kernel& kernel, const CheckIds& checks,
+                const CpuTarget* cpu)
       : module_(module),
         context_(module.getContext()),
         builder_(context_),
         kernel_(kernel),
-        checks_(checks) {
+        checks_(checks),
+        cpu_(cpu) {
     llvm::FastMathFlags flags;
     flags.setAllowContract();
     builder_.setFastMathFlags(flags);
@@ -87,6 +91,12 @@ class KernelEmitter {
       vector = emit_operation(builder_, operation, halves);
     }
     builder_.CreateStore(vector, slot(combine.target));
+  }
+
+  void operator()(const AddProducts& add) {
+    Value* left = spread(evaluate(add.left), width_);
+    Value* right = evaluate(add.right);
+    set(add.total, emit_narrow_products(builder_, *cpu_, evaluate(add.total), left, right));
   }
 
   void operator()(const Loop& loop) {
@@ -360,6 +370,9 @@ class KernelEmitter {
       case kLoad: return load(expr);
       case kFail: return report_failure(expr);
       case kIf: return evaluate_lazily(expr);
+      case kCast:
+        if (expr.operand(0).type() != ElementType::kF16 || converts_halves(*cpu_)) break;
+        return evaluate(widen_halves(expr));
       default: break;
     }
     std::vector<Value*> operands;
@@ -511,6 +524,7 @@ class KernelEmitter {
   llvm::IRBuilder<> builder_;
   const Kernel& kernel_;
   const CheckIds& checks_;
+  const CpuTarget* cpu_;
   llvm::Function* function_ = nullptr;
   Value* status_ = nullptr;
   std::vector<llvm::MDNode*> alias_classes_;
@@ -526,9 +540,9 @@ class KernelEmitter {
 
 }  // namespace
 
-llvm::Function* emit_kernel(llvm::Module& module, const NamedKernel& kernel,
-                            const CheckIds& checks) {
-  return KernelEmitter(module, kernel.kernel, checks).emit(kernel.name);
+llvm::Function* emit_kernel(llvm::Module& module, const NamedKernel& kernel, const CheckIds& checks,
+                            const CpuTarget* cpu) {
+  return KernelEmitter(module, kernel.kernel, checks, cpu).emit(kernel.name);
 }
 
 }  // namespace plait::compiler

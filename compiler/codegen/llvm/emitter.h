@@ -7,7 +7,8 @@
 
 namespace plait::compiler {
 
-llvm::Function* emit_kernel(llvm::Module& module, const NamedKernel& kernel,
-                            const CheckIds& checks);
+// `cpu` is null for a GPU.
+llvm::Function* emit_kernel(llvm::Module& module, const NamedKernel& kernel, const CheckIds& checks,
+                            const CpuTarget* cpu);
 
 }  // namespace plait::compiler

@@ -80,11 +80,8 @@ std::string implicit_result(std::string_view terms) {
   return result;
 }
 
-}  // namespace
-
-Tensor matmul(const Tensor& a, const Tensor& b) {
+Tensor matmul_in(ElementType type, const Tensor& a, const Tensor& b) {
   Builder& builder = a.builder();
-  check_same_element(a, b);
   builder.require(ir::boolean(a.rank() > 0 && b.rank() > 0), "cannot multiply scalars: {} x {}",
                   {a.shape(), b.shape()});
   const size_t rows = a.rank() > 1 ? 1 : 0;
@@ -97,15 +94,24 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const Shape batch = broadcast_shapes(builder, a_batch, b_batch);
   const Shape shape =
       join(batch, from(a.shape(), a_batch.size()).first(rows), Exprs(b.shape()).last(columns));
-  const Tensor left = widen(a);
-  const Tensor right = widen(b);
   const auto term = [&](const Index& i, const Index& k) {
     const Exprs own = from(i, batch.size());
-    return left(join(broadcast_index(a_batch, batch, i), own.first(rows), k)) *
-           right(join(broadcast_index(b_batch, batch, i), k, own.last(columns)));
+    return cast(type, a(join(broadcast_index(a_batch, batch, i), own.first(rows), k))) *
+           cast(type, b(join(broadcast_index(b_batch, batch, i), k, own.last(columns))));
   };
-  return cast(a.element(),
-              builder.reduce(shape, ir::Combiner::kSum, {simpler(depth, a.extent(-1))}, term));
+  return builder.reduce(shape, ir::Combiner::kSum, {simpler(depth, a.extent(-1))}, term);
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  check_same_element(a, b);
+  const Tensor left = widen(a);
+  return cast(a.element(), matmul_in(left.element(), left, widen(b)));
+}
+
+Tensor matmul_of_bytes(const Tensor& a, const Tensor& b) {
+  return matmul_in(ElementType::kI32, a, b);
 }
 
 Tensor einsum(std::string_view equation, std::span<const Tensor> operands) {

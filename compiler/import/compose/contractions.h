@@ -10,6 +10,9 @@ namespace plait::compiler::compose {
 // right.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
+// The same for ui8 times i8, in i32.
+Tensor matmul_of_bytes(const Tensor& a, const Tensor& b);
+
 // NumPy's. Operands are contracted two at a time, from the left.
 Tensor einsum(std::string_view equation, std::span<const Tensor> operands);
 

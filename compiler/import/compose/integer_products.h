@@ -6,6 +6,8 @@
 
 namespace plait::compiler::compose {
 
+bool holds_bytes(const Tensor& x);
+
 // A zero point may be null. A vector of them goes along the rows of `a`, or the columns of `b`.
 Tensor centred_product(const Tensor& a, const Tensor* a_zero, const Tensor& b,
                        const Tensor* b_zero);

@@ -91,7 +91,6 @@ class Sweep {
 
 // `channels` is how many the weights expect of `x`.
 void check_weights(const Tensor& x, const Tensor& weights, int64_t groups, const Expr& channels) {
-  check_same_element(x, weights);
   if (groups < 1) reject("the number of groups must be positive, not {}", groups);
   x.builder().require(equal(weights.rank(), x.rank()) & equal(x.extent(1), channels) &
                           equal(mod(weights.extent(0), groups), 0),
@@ -120,6 +119,26 @@ Tensor weights_by_phase(const Tensor& weights, const Window& window, int64_t gro
   });
 }
 
+Tensor convolve_in(ElementType type, const Tensor& x, const Tensor& weights, const Window& window,
+                   int64_t groups, const Expr& padding) {
+  const Expr& inputs = weights.extent(1);
+  check_weights(x, weights, groups, inputs * groups);
+  const Sweep sweep(x, window);
+  const Tensor padded = pad(x, sweep.reached, padding);
+  const Expr outputs = floor_div(weights.extent(0), groups);
+  const Shape channels = groups == 1 ? Shape{outputs} : Shape{groups, outputs};
+  const auto term = [&](const Index& i, const Index& k) {
+    const Expr group = groups == 1 ? 0 : i[1];
+    const Index spatial = sweep.at(from(i, 1 + channels.size()), from(k, 1));
+    return cast(type, padded(join({{i[0], group * inputs + k[0]}}, spatial))) *
+           cast(type, weights(join({{group * outputs + i[channels.size()]}}, k)));
+  };
+  const Tensor sums = x.builder().reduce(join({{x.extent(0)}}, channels, sweep.positions),
+                                         Combiner::kSum, join({{inputs}}, sweep.taps), term);
+  const Shape shape = join({{x.extent(0), weights.extent(0)}}, sweep.positions);
+  return reshape(sums, shape);
+}
+
 }  // namespace
 
 Margins split_margin(const Expr& total, Padding padding) {
@@ -128,23 +147,16 @@ Margins split_margin(const Expr& total, Padding padding) {
 }
 
 Tensor convolve(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups) {
-  const Expr& inputs = weights.extent(1);
-  check_weights(x, weights, groups, inputs * groups);
-  const Sweep sweep(x, window);
+  check_same_element(x, weights);
   const Tensor filter = widen(weights);
-  const Tensor padded = pad(widen(x), sweep.reached, ir::number(filter.element(), 0));
-  const Expr outputs = floor_div(weights.extent(0), groups);
-  const Shape channels = groups == 1 ? Shape{outputs} : Shape{groups, outputs};
-  const auto term = [&](const Index& i, const Index& k) {
-    const Expr group = groups == 1 ? 0 : i[1];
-    const Index spatial = sweep.at(from(i, 1 + channels.size()), from(k, 1));
-    return padded(join({{i[0], group * inputs + k[0]}}, spatial)) *
-           filter(join({{group * outputs + i[channels.size()]}}, k));
-  };
-  const Tensor sums = x.builder().reduce(join({{x.extent(0)}}, channels, sweep.positions),
-                                         Combiner::kSum, join({{inputs}}, sweep.taps), term);
-  const Shape shape = join({{x.extent(0), weights.extent(0)}}, sweep.positions);
-  return cast(x.element(), reshape(sums, shape));
+  const ElementType type = filter.element();
+  return cast(x.element(),
+              convolve_in(type, widen(x), filter, window, groups, ir::number(type, 0)));
+}
+
+Tensor convolve_bytes(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups,
+                      const Expr& padding) {
+  return convolve_in(ElementType::kI32, x, weights, window, groups, padding);
 }
 
 // Each phase of the result is a plain convolution with a part of the weights. This spends no work
@@ -185,6 +197,7 @@ Tensor convolve_transposed(const Tensor& x, const Tensor& weights, const Window&
 Tensor convolve_deformed(const Tensor& x, const Tensor& weights, const Tensor& offsets,
                          const Tensor* gains, const Window& window, int64_t groups,
                          int64_t offset_groups) {
+  check_same_element(x, weights);
   check_weights(x, weights, groups, weights.extent(1) * groups);
   if (offset_groups < 1) reject("offset_group must be positive, not {}", offset_groups);
   x.builder().require(equal(mod(x.extent(1), offset_groups), 0), "{} offset groups do not fit {}",

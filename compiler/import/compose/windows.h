@@ -38,6 +38,10 @@ Margins split_margin(const Expr& total, Padding padding);
 // Weights are [output channels, input channels / groups, window...].
 Tensor convolve(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups);
 
+// The same for ui8 samples and i8 weights, in i32, with `padding` around the samples.
+Tensor convolve_bytes(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups,
+                      const Expr& padding);
+
 // The adjoint of convolve. Weights are [input channels, output channels / groups, window...]. The
 // window's margins are cropped from the result, and negative ones add zeros.
 Tensor convolve_transposed(const Tensor& x, const Tensor& weights, const Window& window,

@@ -68,6 +68,10 @@ std::vector<Tensor> Node::inputs() const {
   return all;
 }
 
+std::optional<Node> Node::producer(size_t position, std::string_view type) const {
+  return has_input(position) ? scope_.producer_of(proto_.inputs[position], type) : std::nullopt;
+}
+
 void Node::check_inputs_used() const {
   for (size_t position = inputs_asked_for_; position < inputs_.size(); ++position) {
     if (inputs_[position]) reject("{} is one too many", describe_input(position));

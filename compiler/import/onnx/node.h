@@ -49,6 +49,8 @@ class Node {
   const Value& value(size_t position) const;
   ValueList values(size_t first) const;
   const compose::Sequence& sequence(size_t position) const;
+  // The node of the same graph that gives an input, if it is the built-in operator `type`.
+  std::optional<Node> producer(size_t position, std::string_view type) const;
   // Throws if the node has an input after the last one that was asked for.
   void check_inputs_used() const;
   // Outside the default domain, throws if it has an attribute that was not asked for.

@@ -111,6 +111,16 @@ std::optional<Value> Scope::value_of(std::string_view name) {
   }
 }
 
+std::optional<Node> Scope::producer_of(std::string_view name, std::string_view type) {
+  const auto found = producers_.find(name);
+  if (found == producers_.end()) return std::nullopt;
+  const NodeProto& node = *found->second;
+  if (node.op_type != type || !operator_for(node, opsets_)) return std::nullopt;
+  Operands inputs;
+  for (const std::string_view input : node.inputs) inputs.push_back(value_of(input));
+  return Node(*this, node, std::move(inputs), attributes_of(node));
+}
+
 compose::Origin Scope::origin_of(const NodeProto& node, size_t position) const {
   std::string source = depth_ > 0 ? owner_.source + "/" : "";
   source += node.name.empty() ? fmt::format("{}_{}", node.op_type, position) : node.name;
@@ -168,6 +178,7 @@ void Scope::add_node(const NodeProto& node, const compose::Origin& origin) {
     if (tensor && origin.device && tensor->id() < first_new) tensor = copy(*tensor);
     if (tensor && depth_ == 0) builder.name(*tensor, node.outputs[n]);
     define(node.outputs[n], outputs[n]);
+    producers_[node.outputs[n]] = &node;
   }
 }
 

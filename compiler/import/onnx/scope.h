@@ -43,6 +43,8 @@ class Scope {
   // Throws if the name has a value already. Nothing stands for an input that a call left out.
   void define(std::string_view name, std::optional<Value> value);
   std::optional<Value> value_of(std::string_view name);
+  // See Node::producer.
+  std::optional<Node> producer_of(std::string_view name, std::string_view type);
 
   // Gives its outputs. Its inputs must be defined and its operators supported. Nodes may come in
   // any order, and calls of functions are inlined. An initializer becomes a constant when first
@@ -73,6 +75,7 @@ class Scope {
   const Opsets& opsets_;
   std::unordered_map<std::string_view, std::optional<Value>> values_;
   std::unordered_map<std::string_view, const TensorProto*> initializers_;
+  std::unordered_map<std::string_view, const NodeProto*> producers_;
   // Null unless this is a nested graph.
   Scope* outer_ = nullptr;
 

@@ -6,12 +6,18 @@
 #include "compiler/import/compose/formulas.h"
 #include "compiler/import/compose/gather.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/operators/dequantised_products.h"
 #include "compiler/import/onnx/operators/window_attributes.h"
 
 namespace plait::compiler::onnx {
 namespace {
 
 using namespace compose;
+
+Tensor mat_mul(const Node& node) {
+  const std::optional<Tensor> of_bytes = dequantised_matmul(node);
+  return of_bytes ? *of_bytes : matmul(node.input(0), node.input(1));
+}
 
 Tensor gemm(const Node& node) {
   const auto operand = [&](size_t position, std::string_view transposed) {
@@ -22,7 +28,9 @@ Tensor gemm(const Node& node) {
   const Tensor a = operand(0, "transA");
   const Tensor b = operand(1, "transB");
   node.builder().require(equal(b.rank(), 2), "expected a matrix, got {}", {b.shape()});
-  Tensor y = matmul(a, b) * node.real("alpha", 1);
+  const std::optional<Tensor> of_bytes =
+      dequantised_matmul(node, node.flag("transA"), node.flag("transB"));
+  Tensor y = (of_bytes ? *of_bytes : matmul(a, b)) * node.real("alpha", 1);
   if (node.optional_input(2) && node.real("beta", 1) != 0) {
     y = y + broadcast_to(widen(node.input(2)) * node.real("beta", 1), y.shape());
   }
@@ -38,8 +46,10 @@ Tensor finish_convolution(const Node& node, const Tensor& y, size_t bias_positio
 Tensor conv(const Node& node) {
   const Tensor x = widen(node.input(0));
   const Tensor weights = widen(node.input(1));
-  return finish_convolution(
-      node, convolve(x, weights, window_for(node, weights), node.integer("group", 1)));
+  const Window window = window_for(node, weights);
+  const int64_t groups = node.integer("group", 1);
+  const std::optional<Tensor> of_bytes = dequantised_convolution(node, window, groups);
+  return finish_convolution(node, of_bytes ? *of_bytes : convolve(x, weights, window, groups));
 }
 
 Tensor conv_transpose(const Node& node) {
@@ -106,7 +116,7 @@ Results causal_conv_with_state(const Node& node) {
 }
 
 constexpr Operator kLinearOperators[] = {
-    {"MatMul", 1, [](const Node& n) { return matmul(n.input(0), n.input(1)); }},
+    {"MatMul", 1, mat_mul},
     {"Gemm", 7, gemm},
     {"GroupedMatMul", 29, grouped_matmul},
     {"Einsum", 12, [](const Node& n) { return einsum(n.string("equation"), n.inputs()); }},
