@@ -71,6 +71,16 @@ def fetch(name: str) -> Path:
     return path_of(name)
 
 
+def fetch_decoder() -> Path:
+    """The folder that benchmarks.decoder fills: GPT-2 with dynamic shapes."""
+    folder = cache_folder() / "models" / "gpt2"
+    if not folder.exists():
+        with whole_or_not_at_all(folder) as scratch:
+            scratch.mkdir()
+            subprocess.run([*python_with("export", "benchmarks.decoder"), scratch], check=True)
+    return folder
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Fetch or export models; by default, those timed.")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MODELS))

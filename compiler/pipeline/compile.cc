@@ -108,6 +108,9 @@ std::string flags_of(const Options& options) {
     flags += (pair.empty() ? " --state" : " --state=") + pair;
   if (options.copy_before_write) flags += " --copy-before-write";
   if (options.no_winograd) flags += " --no-winograd";
+  if (options.weights != ElementType::kF32)
+    flags += is_float(options.weights) ? " --weights=f16" : " --weights=int8";
+  if (options.arithmetic != ElementType::kF32) flags += " --arithmetic=bf16";
   return flags;
 }
 

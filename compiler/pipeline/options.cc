@@ -58,6 +58,17 @@ std::string_view name_of(Objective objective) {
   return objective == Objective::kLatency ? "latency" : "throughput";
 }
 
+ElementType parse_weights(std::string_view text) {
+  if (text == "int8") return ElementType::kI8;
+  if (text != "f32" && text != "f16") reject("expected f32, f16 or int8, got {}", quote(text));
+  return text == "f16" ? ElementType::kF16 : ElementType::kF32;
+}
+
+ElementType parse_arithmetic(std::string_view text) {
+  if (text != "f32" && text != "bf16") reject("expected f32 or bf16, got {}", quote(text));
+  return text == "bf16" ? ElementType::kBF16 : ElementType::kF32;
+}
+
 std::vector<DeviceSpec> logical_devices(const Options& options) {
   std::vector<DeviceSpec> devices = options.devices;
   if (devices.empty()) devices.push_back({.kinds = {"cpu"}});

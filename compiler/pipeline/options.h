@@ -34,6 +34,10 @@ struct DimensionRange {
 Objective parse_objective(std::string_view text);
 std::string_view name_of(Objective objective);
 
+// "f32", "f16" or "int8", and "f32" or "bf16". Throw on anything else.
+ElementType parse_weights(std::string_view text);
+ElementType parse_arithmetic(std::string_view text);
+
 struct Options {
   // The logical devices. None means one CPU.
   std::vector<DeviceSpec> devices;
@@ -43,6 +47,10 @@ struct Options {
   bool copy_before_write = false;
   // Keeps the weights of convolutions at their size. See passes/winograd.h.
   bool no_winograd = false;
+  // How large weights are stored, and what products with them round their operands to. At most one
+  // is not f32. See passes/narrow_weights.h.
+  ElementType weights = ElementType::kF32;
+  ElementType arithmetic = ElementType::kF32;
   // Optional. Overrides the schedules that the cost models choose.
   Chooser chooser;
   // Unless empty, a file from plait-calibrate, to use instead of the built-in profiles.

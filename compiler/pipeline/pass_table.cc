@@ -12,6 +12,7 @@
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/keep_state.h"
 #include "compiler/passes/lay_out.h"
+#include "compiler/passes/narrow_weights.h"
 #include "compiler/passes/order_writes.h"
 #include "compiler/passes/outline.h"
 #include "compiler/passes/pack.h"
@@ -149,12 +150,32 @@ void split_function_reductions(ir::Function& function, const Compilation& c) {
 }
 
 // Placement has filled a budget with the weights as they are.
+bool allows_winograd(const DeviceSpec& device, const Options& options) {
+  return !options.no_winograd && !device.budget && device.kinds.size() == 1 &&
+         device.kinds[0] == "cpu";
+}
+
+// Winograd gains more, and would magnify the rounding. But a budget needs small weights most.
+void narrow_function(ir::Function& function, const Compilation& c) {
+  const bool keeps_winograd =
+      std::ranges::any_of(c.devices,
+                          [&](const auto& d) { return allows_winograd(d, c.options); }) &&
+      std::ranges::none_of(c.devices, [](const auto& d) { return d.budget.has_value(); });
+  const auto is_exempt = [&](const ir::Op& op) {
+    return keeps_winograd && suits_winograd(function, op);
+  };
+  if (c.options.weights != ElementType::kF32) {
+    require_no_dispatches(function);
+    narrow_weights(function, c.options.weights, is_exempt);
+  } else if (c.options.arithmetic != ElementType::kF32) {
+    require_no_dispatches(function);
+    multiply_in_bf16(function, is_exempt);
+  }
+}
+
 void use_winograd_where_allowed(ir::Function& function, const Compilation& c) {
   std::vector<bool> allowed;
-  for (const DeviceSpec& device : c.devices) {
-    allowed.push_back(!c.options.no_winograd && !device.budget && device.kinds.size() == 1 &&
-                      device.kinds[0] == "cpu");
-  }
+  for (const DeviceSpec& device : c.devices) allowed.push_back(allows_winograd(device, c.options));
   use_winograd(function, allowed, choices_in("winograd", function, c));
 }
 
@@ -209,6 +230,8 @@ constexpr Pass kPasses[] = {
      change_functions<split_function_reductions>},
     {{"tabulate", "Writes out small operands that would be read unevenly."},
      change_functions<before_dispatches<tabulate>>},
+    {{"narrow", "Rounds large weights as --weights or --arithmetic asks."},
+     change_functions<narrow_function>},
     {{"assign-ownership", "Hands tensors over to the calls and loops that write them."},
      assign_program_ownership},
     {{"separate-outputs", "Copies outputs that are inputs, constants or repeats."},
@@ -237,6 +260,8 @@ Compilation::Compilation(const Options& options)
       devices(logical_devices(options)),
       profile(options.profile_file.empty() ? built_in_profile(devices, options.is_software)
                                            : read_profile(options.profile_file, devices)) {
+  if (options.weights != ElementType::kF32 && options.arithmetic != ElementType::kF32)
+    reject("--arithmetic=bf16 stores weights as bf16, so it cannot be combined with --weights");
   for (const DeviceSpec& device : devices) layouts.push_back(layout_target_of(device));
   if (!options.dump_folder.empty()) create_folder(options.dump_folder);
 }

@@ -48,12 +48,18 @@ void take_dimensions(const Plan& plan, Options& options) {
 void take_flags(const Plan& plan, Options& options) {
   constexpr std::string_view kState = "state=";
   const bool has_state = !options.state.empty();
+  const bool has_precision =
+      options.weights != ElementType::kF32 || options.arithmetic != ElementType::kF32;
   for (size_t end = plan.flags.find(" --"); end != std::string::npos;) {
     const size_t start = end + 3;
     end = plan.flags.find(" --", start);
     const std::string flag = plan.flags.substr(start, end - start);
     if (flag == "no-winograd") options.no_winograd = true;
     if (flag == "copy-before-write") options.copy_before_write = true;
+    const std::string value = flag.substr(flag.find('=') + 1);
+    if (!has_precision && flag.starts_with("weights=")) options.weights = parse_weights(value);
+    if (!has_precision && flag.starts_with("arithmetic="))
+      options.arithmetic = parse_arithmetic(value);
     if (has_state) continue;
     if (flag == "state") options.state.emplace_back();
     if (flag.starts_with(kState)) options.state.push_back(flag.substr(kState.size()));

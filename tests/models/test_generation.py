@@ -6,7 +6,6 @@ one. So the whole is what greedy generation gives.
 
 import json
 import re
-import subprocess
 
 import numpy as np
 import onnx
@@ -177,13 +176,7 @@ def test_attention_multiplies_the_caches_where_they_lie(run_tool, tiny_decoder, 
 @pytest.mark.slow
 @pytest.mark.parametrize("memory", ["shared", "private"])
 def test_gpt2_generates_what_pytorch_does(run_tool, compile_model, tmp_path, memory):
-    folder = models.cache_folder() / "models" / "gpt2"
-    if not folder.exists():
-        with models.whole_or_not_at_all(folder) as scratch:
-            scratch.mkdir()
-            subprocess.run(
-                [*models.python_with("export", "benchmarks.decoder"), scratch], check=True
-            )
+    folder = models.fetch_decoder()
     prompt, tokens = json.loads((folder / "tokens.json").read_text()).values()
     assert len(tokens) == 64
 

@@ -63,6 +63,17 @@ void CompilerFlags::declare(CommandLine& command_line) {
                       "Update the inputs with this name in place, for callers that donate them. "
                       "* stands for any text. May be repeated.");
 
+  command_line.section("Narrower numbers, which change the results");
+  command_line.option(
+      "--weights=TYPE",
+      [this](const std::string& text) { options_.weights = compiler::parse_weights(text); },
+      "f32, the default, f16 or int8: how to store large weights. Arithmetic stays f32.");
+  command_line.option(
+      "--arithmetic=TYPE",
+      [this](const std::string& text) { options_.arithmetic = compiler::parse_arithmetic(text); },
+      "f32, the default, or bf16: round both operands of products with large weights. Faster with "
+      "AVX512-BF16; other devices round alike.");
+
   command_line.section("Looking inside");
   command_line.option(
       "--dump=DIR", options_.dump_folder,

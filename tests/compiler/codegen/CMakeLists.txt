@@ -1,6 +1,9 @@
 plait_test(codegen_test CUDA
   SOURCES kernels_test.cc math_test.cc tile_routine_test.cc
   LIBRARIES loaded_program)
+plait_test(narrow_numbers_test CUDA
+  SOURCES narrow_numbers_test.cc
+  LIBRARIES loaded_program)
 plait_test(schedules_test CUDA
   SOURCES random_kernel.cc schedules_test.cc
   LIBRARIES loaded_program)

@@ -1,0 +1,21 @@
+// The passes that trade accuracy for speed. Each takes only large f32 constants, and leaves alone
+// the ops for which `is_exempt` holds.
+#pragma once
+
+#include <functional>
+
+#include "compiler/ir/program.h"
+
+namespace plait::compiler {
+
+using Exemption = std::function<bool(const ir::Op&)>;
+
+// Stores the weights of contractions, and tables whose rows are gathered, as f16 or i8 with an f32
+// scale for each column or row. Arithmetic stays f32. Weights that are known to hold a NaN or an
+// infinity stay as they are.
+void narrow_weights(ir::Function& function, ElementType type, const Exemption& is_exempt);
+
+// Rounds both operands of contractions with weights to bf16. Their sums stay f32.
+void multiply_in_bf16(ir::Function& function, const Exemption& is_exempt);
+
+}  // namespace plait::compiler
