@@ -11,6 +11,7 @@
 #include "compiler/ir/dispatch.h"
 #include "compiler/ir/effects.h"
 #include "compiler/ir/excerpt.h"
+#include "compiler/passes/share_parts.h"
 
 namespace plait::compiler {
 namespace {
@@ -82,6 +83,7 @@ class Outliner {
     for (const ir::Output& output : source_.outputs) {
       function_.outputs.push_back({output.name, copies_.at(output.value)});
     }
+    share_parts(function_, functions_);
     functions_.insert(functions_.begin(), std::move(function_));
     return std::move(functions_);
   }
@@ -159,12 +161,17 @@ class Outliner {
     return readers;
   }
 
-  // A weight that is passed to a function stays where it is. A part would copy it at each call.
+  // A weight that is passed to a function stays where it is. A part would copy it at each call,
+  // which is worth while only for a small one that the callee may write, as an import never does.
   bool is_passed_as_it_is(ir::ValueId value, ir::ValueId user) const {
     const ir::Op& op = source_.ops[value];
-    return user != end_ && !ir::callees_of(source_.ops[user]).empty() &&
-           (op.kind == ir::OpKind::kConstant || op.kind == ir::OpKind::kParameter) &&
-           op.type.bytes().as_integer() > kMostCopiedBytes;
+    if (user == end_ || ir::callees_of(source_.ops[user]).empty() ||
+        (op.kind != ir::OpKind::kConstant && op.kind != ir::OpKind::kParameter)) {
+      return false;
+    }
+    const std::string& callee = source_.ops[user].call.callee;
+    return op.type.bytes().as_integer() > kMostCopiedBytes ||
+           effects_.of(callee).imports.contains(callee);
   }
 
   // A store waits until something could notice it, so that a series of them needs only one part.
