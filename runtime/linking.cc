@@ -19,6 +19,17 @@ bool could_be_same(const std::unique_ptr<schema::TensorInfoT>& a,
          });
 }
 
+// "main@2" is the second of the functions named "main". Empty if `name` is no such thing.
+std::vector<Link> find_numbered(const std::vector<Link>& offered, std::string_view name) {
+  const size_t mark = name.rfind('@');
+  if (mark == name.npos) return {};
+  int64_t left = parse_integer(name.substr(mark + 1)).value_or(0);
+  for (const Link& link : offered) {
+    if (link.signature().name == name.substr(0, mark) && left > 0 && --left == 0) return {link};
+  }
+  return {};
+}
+
 // `offered` is all that the importer can see.
 Link find_link(const Parts& parts, const std::vector<Link>& offered,
                const schema::SignatureT& import) {
@@ -31,6 +42,7 @@ Link find_link(const Parts& parts, const std::vector<Link>& offered,
   for (const Link& link : offered) {
     if (names.emplace_back(link.signature().name) == import.name) found.push_back(link);
   }
+  if (found.empty()) found = find_numbered(offered, import.name);
   const std::string wanted = fmt::format("{} as {}", quote(import.name), format_signature(import));
   if (found.empty()) {
     fail(ErrorCode::kNotFound, "imports {}, which no host function or earlier module provides{}",

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <future>
 #include <mutex>
+#include <numeric>
 #include <thread>
 
 #include "tests/base/rejects.h"
@@ -82,6 +83,39 @@ TEST(Linking, AResultThatIsTheInputCanBeWrittenWithoutHarm) {
   const Tensor input = tensor({1, 2});
   EXPECT_EQ(read(session.call("main", {input})), (Integers{7, 2}));
   EXPECT_EQ(read(input), (Integers{1, 2}));
+}
+
+TEST(Linking, ANumberChoosesAmongNamesakes) {
+  const vm::ModuleImage second = image_of(R"(
+    imported function "cell@2" { %x = input i64[n]
+      %y = result i64[n]
+      return %y }
+    function cell { %x = input i64[n]
+      call "cell@2"(%x)
+      %y = result i64[n]
+      return %y })");
+  const Module twice = load(image_of(cell_of("i64[n]", "%x[i] * 2")));
+  const Module thrice = load(image_of(cell_of("i64[n]", "%x[i] * 3")));
+  EXPECT_EQ(read(link(second, {twice, thrice}).call("cell", {tensor({1})})), Integers{3});
+  EXPECT_EQ(read(link(second, {twice}, {{unchanged}}).call("cell", {tensor({1})})), Integers{2});
+  EXPECT_REJECTS(link(second, {twice}), "which no host function or earlier module provides");
+}
+
+TEST(Linking, PartsThatDifferOnlyInOffsetsAreOneFunction) {
+  std::string text =
+      kImportOfCell + "function main { %x = input i64[20] %0 = constant i64[2] [0, 0]";
+  for (int n = 1; n <= 9; ++n) {
+    text += fmt::format(
+        "%{0}0 = compute i64[2] (i) 2 * %{1}[i] + %x[{0} + 10 - i] - %x[3] "
+        "call cell(%{0}0) %{0} = result i64[2]",
+        n, n - 1);
+  }
+  const vm::ModuleImage image = image_of(text + "return %9 }");
+  EXPECT_EQ(image.contents.program->parts.size(), 2);
+  Integers x(20);
+  std::iota(x.begin(), x.end(), 0);
+  // The sums over n of 2^(9 - n) times n + 7, and times n + 6.
+  EXPECT_EQ(read(link(image, {}, {{unchanged}}).call("main", {tensor(x)})), (Integers{4590, 4079}));
 }
 
 TEST(Linking, SaysWhatDoesNotFit) {
