@@ -81,26 +81,28 @@ fetch_cuda() {
   } 9>"$folder.lock" || announce "That failed. To have CUDA, install its toolkit and configure again"
 }
 
-# For the Python package. python/CMakeLists.txt looks here, and leaves the package out without it.
-fetch_nanobind() {
-  local folder=$PLAIT_CACHE/nanobind wanted=$root/scripts/requirements/nanobind.txt
+# fetch_sources NAME PART: the Python packages in requirements/NAME.txt, for their C and C++ files.
+# CMake looks in this folder, and leaves PART out without them.
+fetch_sources() {
+  local folder=$PLAIT_CACHE/$1 wanted=$root/scripts/requirements/$1.txt
   ! cmp -s "$wanted" "$folder/installed.txt" || return 0
   install_packages python3-venv ca-certificates
-  announce "Fetching nanobind into $folder"
+  announce "Fetching $1 into $folder"
   mkdir -p "$PLAIT_CACHE"
   {
     flock 9
     "$(PATH=/usr/bin:$PATH command -v python3)" -m venv "$folder-venv" &&
       "$folder-venv/bin/python" -m pip install --quiet --no-deps --upgrade --target "$folder" \
         -r "$wanted" >&2 && cp "$wanted" "$folder/installed.txt"
-  } 9>"$folder.lock" || announce "That failed, so the Python package will be left out"
+  } 9>"$folder.lock" || announce "That failed, so $2 will be left out"
 }
 
 # configure [PRESET FOLDER]
 configure() {
   local preset=${1:-default} folder=${2:-$PLAIT_BUILD_DIR}
   install_packages "${build_packages[@]}"
-  [[ $preset != default ]] || fetch_nanobind
+  [[ $preset != default ]] || fetch_sources nanobind "the Python package"
+  fetch_sources dlpack DLPack
   # From then on, Ninja runs CMake again whenever it has to.
   if [[ ! -f $folder/build.ninja ]]; then
     fetch_cuda

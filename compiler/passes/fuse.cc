@@ -79,9 +79,9 @@ class Fuser {
       if (!op(value).update) continue;
       // An input of a private function may yet be consumed.
       const ValueId destination = op(value).update->destination();
-      const bool may_be_written = op(destination).kind == ir::OpKind::kInput
-                                      ? function.linkage != ir::Linkage::kExported
-                                      : op(destination).runs_on_device();
+      const bool may_be_written =
+          ir::is_writable(op(destination)) || (op(destination).kind == ir::OpKind::kInput &&
+                                               function.linkage != ir::Linkage::kExported);
       if (may_be_written) first_updates_.emplace(destination, value);
     }
   }
