@@ -148,4 +148,13 @@ std::vector<std::unique_ptr<hal::Device>> open_devices(std::span<const DeviceSpe
   return devices;
 }
 
+std::unique_ptr<ForeignStream> wrap_cuda_stream(int card, [[maybe_unused]] void* stream) {
+  Finder().find({.kinds = {"cuda"}, .index = card});
+#ifdef PLAIT_HAS_CUDA
+  return cuda::wrap_stream(card, stream);
+#else
+  PLAIT_UNREACHABLE();
+#endif
+}
+
 }  // namespace plait::drivers

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/device_spec.h"
+#include "drivers/foreign_stream.h"
 #include "hal/device.h"
 
 namespace plait::drivers {
@@ -31,5 +32,8 @@ std::vector<PhysicalDevice> list_devices();
 // are given no cores share out those of the process.
 // Throws, naming the spec and the reason, if one cannot be met. There is no fallback.
 std::vector<std::unique_ptr<hal::Device>> open_devices(std::span<const DeviceSpec> specs);
+
+// `stream` is a CUstream of that card's primary context. Throws kNotFound if there is no such card.
+std::unique_ptr<ForeignStream> wrap_cuda_stream(int card, void* stream);
 
 }  // namespace plait::drivers

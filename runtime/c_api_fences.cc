@@ -1,4 +1,4 @@
-// The C API of semaphores and fences.
+// The C API of semaphores, fences and CUDA streams.
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -7,6 +7,7 @@
 #include <system_error>
 #include <utility>
 
+#include "runtime/cuda_stream.h"
 #include "runtime/edge.h"
 #include "runtime/timeline.h"
 #include "runtime/watch.h"
@@ -120,4 +121,22 @@ plait_error* plait_fence_descriptor(plait_fence fence, int* descriptor) {
     int& result = required(descriptor, "descriptor");
     result = descriptor_of(fence);
   });
+}
+
+plait_error* plait_cuda_stream_wrap(int card, void* native, plait_cuda_stream** stream) {
+  return guarded([&] {
+    plait_cuda_stream*& result = required(stream, "stream");
+    result = make_ref<CudaStream>(card, native).leak();
+  });
+}
+
+void plait_cuda_stream_release(plait_cuda_stream* stream) { release<CudaStream>(stream); }
+
+// These hold a reference, because a callback of the fence may release the stream.
+plait_error* plait_cuda_stream_wait(plait_cuda_stream* stream, plait_fence fence) {
+  return guarded([&] { Ref(&usable<CudaStream>(stream, "stream"))->wait(fence); });
+}
+
+plait_error* plait_cuda_stream_signal(plait_cuda_stream* stream, plait_fence fence) {
+  return guarded([&] { Ref(&usable<CudaStream>(stream, "stream"))->signal(fence); });
 }

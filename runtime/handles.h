@@ -13,6 +13,7 @@ struct plait_parameters : plait::hal::ProcessMark {};
 struct plait_context : plait::hal::ProcessMark {};
 struct plait_tensor : plait::hal::ProcessMark {};
 struct plait_semaphore : plait::hal::ProcessMark {};
+struct plait_cuda_stream : plait::hal::ProcessMark {};
 struct plait_cancel_token : plait::hal::ProcessMark {};
 struct plait_host_call : plait::hal::ProcessMark {};
 

@@ -70,6 +70,14 @@ FenceTimepoints::FenceTimepoints(plait_fence fence, hal::BlockPool* blocks)
   }
 }
 
+bool is_pending(const hal::Fence* fence) {
+  try {
+    return !hal::reached(hal::timepoints_of(fence));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Ref<hal::Fence> latch(const hal::TimelinePool& pool, hal::Timepoints timepoints) {
   if (timepoints.empty()) return nullptr;
   Ref<hal::Fence> latched = pool.one_shot();

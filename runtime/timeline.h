@@ -50,6 +50,9 @@ class FenceTimepoints : public hal::SmallArray<hal::Timepoint, 8> {
   explicit FenceTimepoints(plait_fence fence, hal::BlockPool* blocks = nullptr);
 };
 
+// Whether it has neither been reached nor failed. It may be null.
+bool is_pending(const hal::Fence* fence);
+
 // A fence that is reached or fails when `timepoints` first do, whatever becomes of their semaphores
 // afterwards. Null if there are none.
 Ref<hal::Fence> latch(const hal::TimelinePool& pool, hal::Timepoints timepoints);

@@ -14,14 +14,6 @@
 namespace plait::runtime {
 namespace {
 
-bool is_pending(const hal::Fence* fence) {
-  try {
-    return !hal::reached(hal::timepoints_of(fence));
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 std::string format_timeout(std::chrono::nanoseconds timeout) {
   const double seconds = std::chrono::duration<double>(timeout).count();
   return seconds < 1 ? fmt::format("{:g} ms", seconds * 1e3) : fmt::format("{:g} s", seconds);

@@ -42,6 +42,7 @@ namespace plait::drivers::cuda {
   X(stream_destroy, cuStreamDestroy, 4000)                   \
   X(stream_synchronize, cuStreamSynchronize, 2000)           \
   X(stream_wait, cuStreamWaitEvent, 3020)                    \
+  X(stream_wait_value, cuStreamWaitValue32, 11070)           \
   X(event_create, cuEventCreate, 2000)                       \
   X(event_destroy, cuEventDestroy, 4000)                     \
   X(event_record, cuEventRecord, 2000)                       \

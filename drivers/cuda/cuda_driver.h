@@ -18,4 +18,7 @@ std::vector<PhysicalDevice> list();
 std::vector<std::unique_ptr<hal::Device>> open(std::span<const DeviceSpec> specs,
                                                std::span<const hal::DeviceInfo> infos);
 
+// `card` is that of a listed device, and `stream` a CUstream of its primary context.
+std::unique_ptr<ForeignStream> wrap_stream(int card, void* stream);
+
 }  // namespace plait::drivers::cuda

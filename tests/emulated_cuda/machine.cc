@@ -64,7 +64,9 @@ bool Machine::step() {
   if (settings.held != 0) return false;
   std::vector<std::shared_ptr<Stream>> ready;
   for (const std::shared_ptr<Stream>& stream : active_) {
-    if (!stream->running && stream->tasks.front().after.reached()) ready.push_back(stream);
+    if (stream->running) continue;
+    const Stream::Task& next = stream->tasks.front();
+    if (next.after.reached() && (!next.gate || next.gate())) ready.push_back(stream);
   }
   if (ready.empty()) return false;
 
@@ -88,7 +90,8 @@ bool Machine::step() {
 
 void Machine::await(const Mark& mark) {
   while (!mark.reached()) {
-    if (!step()) changed.wait(mutex);
+    // The host opens a gate by writing memory, of which nobody is told.
+    if (!step()) changed.wait_for(mutex, std::chrono::milliseconds(1));
   }
   if (mark.stream) require_healthy(*mark.stream->context);
 }

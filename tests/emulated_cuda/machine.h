@@ -78,7 +78,8 @@ struct Stream : Resource, std::enable_shared_from_this<Stream> {
 
   struct Task {
     Mark after;
-    std::function<void()> run;  // Called with the lock held. It may be null.
+    std::function<void()> run;   // Called with the lock held. It may be null.
+    std::function<bool()> gate;  // Unless it is null, the task also waits for this to hold.
   };
 
   Mark end() { return {shared_from_this(), enqueued}; }

@@ -37,6 +37,22 @@ void wait_for_event(Machine& machine, CUstream stream, CUevent event, unsigned f
   machine.enqueue(*machine.use<Stream>(stream), nullptr, machine.find<Event>(event)->mark);
 }
 
+void wait_for_value(Machine& machine, CUstream handle, CUdeviceptr address, cuuint32_t value,
+                    unsigned flags) {
+  const std::shared_ptr<Region> region = machine.region_at(address);
+  if (flags != CU_STREAM_WAIT_VALUE_GEQ || !region || !region->is_pinned || address % 4 != 0) {
+    misuse(CUDA_ERROR_NOT_SUPPORTED, "only GEQ on an aligned word of pinned memory is emulated");
+  }
+  const std::shared_ptr<Stream> stream = machine.use<Stream>(handle);
+  machine.enqueue(*stream, [=, &machine] {
+    if (!machine.region_at(address)) refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "the word has been freed");
+  });
+  stream->tasks.back().gate = [region, address, value] {
+    const uint32_t word = __atomic_load_n(reinterpret_cast<uint32_t*>(address), __ATOMIC_ACQUIRE);
+    return static_cast<int32_t>(word - value) >= 0;
+  };
+}
+
 void create_event(Machine& machine, CUevent* handle, unsigned flags) {
   machine.spend();
   const auto event = std::make_shared<Event>();
@@ -85,6 +101,7 @@ std::span<const EntryPoint> stream_entry_points() {
       PLAIT_ENTRY_POINT(cuStreamDestroy, 4000, destroy_stream),
       PLAIT_ENTRY_POINT(cuStreamSynchronize, 2000, synchronize_stream),
       PLAIT_ENTRY_POINT(cuStreamWaitEvent, 3020, wait_for_event),
+      PLAIT_ENTRY_POINT(cuStreamWaitValue32, 11070, wait_for_value),
       PLAIT_ENTRY_POINT(cuEventCreate, 2000, create_event),
       PLAIT_ENTRY_POINT(cuEventDestroy, 4000, destroy_event),
       PLAIT_ENTRY_POINT(cuEventRecord, 2000, record_event),

@@ -14,7 +14,7 @@ target_compile_definitions(runtime_test_client
 
 plait_test(runtime_test
   SOURCES call_test.cc context_test.cc fence_test.cc hal_imports_test.cc notify_test.cc
-          sample_test.cc tensor_test.cc
+          sample_test.cc tensor_test.cc threads_test.cc
   LIBRARIES runtime_test_client)
 add_dependencies(runtime_test embed_c)
 target_compile_definitions(runtime_test PRIVATE PLAIT_EMBED_C="$<TARGET_FILE:embed_c>")
@@ -29,6 +29,10 @@ endif()
 if(PLAIT_DLPACK_HEADERS)
   plait_test(runtime_exchange_test CUDA SOURCES dlpack_test.cc LIBRARIES runtime_test_client)
   target_include_directories(runtime_exchange_test SYSTEM PRIVATE ${PLAIT_DLPACK_HEADERS})
+  if(TARGET cuda_headers)
+    target_sources(runtime_exchange_test PRIVATE cuda_test.cc)
+    target_link_libraries(runtime_exchange_test PRIVATE cuda_headers plait_drivers)
+  endif()
 endif()
 
 # Sanitizers have their own malloc, their own use for memory, and locks that fork leaves held.

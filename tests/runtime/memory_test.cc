@@ -58,6 +58,7 @@ TEST(Memory, AWarmCallDoesNotAllocate) {
       finish();
       const plait_timepoint go = {timeline.get(), now + 1}, done = {timeline.get(), now + 2};
       check(plait_invoke_async(session.context.get(), &call, {1, &go}, {1, &done}));
+      check(plait_fence_notify({1, &done}, [](void*, const plait_error*) {}, nullptr));
       signal(timeline, go.value);
       finish();
     }
@@ -69,6 +70,12 @@ TEST(Memory, AWarmCallDoesNotAllocate) {
   const Token token = cancel_token();
   call.cancel_token = token.get();
   call.timeout_ns = 3'600'000'000'000;
+  allocations_in(200);
+  EXPECT_EQ(allocations_in(200), 0);
+
+  const Tensor room = session.call("add", {input, input});
+  plait_tensor* const destinations[] = {room.get()};
+  call.destinations = destinations;
   allocations_in(200);
   EXPECT_EQ(allocations_in(200), 0);
 }

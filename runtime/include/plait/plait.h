@@ -36,6 +36,7 @@ typedef struct plait_parameters plait_parameters;
 typedef struct plait_context plait_context;
 typedef struct plait_tensor plait_tensor;
 typedef struct plait_semaphore plait_semaphore;
+typedef struct plait_cuda_stream plait_cuda_stream;
 typedef struct plait_cancel_token plait_cancel_token;
 typedef struct plait_host_call plait_host_call;
 
@@ -439,6 +440,26 @@ PLAIT_MAY_FAIL plait_error* plait_fence_notify(plait_fence fence,
 // plait_fence_wait then says which. It is non-blocking and closes on exec. The caller closes it, at
 // any time. Fails with PLAIT_RESOURCE_EXHAUSTED if the process has no descriptors left.
 PLAIT_MAY_FAIL plait_error* plait_fence_descriptor(plait_fence fence, int* descriptor);
+
+// ---- The application's CUDA streams -------------------------------------------------------------
+
+// Makes a handle for ordering `native`, a CUstream or cudaStream_t of the primary context of CUDA
+// device `card`, with fences. It belongs to no plait_context, and has one thread. `native` is used
+// only within the two calls below, and must not be capturing a graph. Fails with PLAIT_NOT_FOUND if
+// there is no such card.
+PLAIT_MAY_FAIL plait_error* plait_cuda_stream_wrap(int card, void* native,
+                                                   plait_cuda_stream** stream);
+// Its waits and signals that are pending still take effect.
+PLAIT_API void plait_cuda_stream_release(plait_cuda_stream* stream);
+// Makes the work that is put on the stream from now on wait until `fence` is reached or fails. It
+// does not block. CUDA does not know what the stream waits for, so until then the application must
+// do nothing that waits for the whole card, such as cudaFree, if Plait needs that card to reach the
+// fence. Fails with PLAIT_DEVICE_FAILURE if CUDA refuses.
+PLAIT_MAY_FAIL plait_error* plait_cuda_stream_wait(plait_cuda_stream* stream, plait_fence fence);
+// Signals `fence` once the work that is on the stream now is done. It does not block. The fence
+// fails instead if the card does, or if a wait since the previous signal has. Fails as the above,
+// and with PLAIT_INVALID_ARGUMENT unless it would raise each semaphore; `fence` is then untouched.
+PLAIT_MAY_FAIL plait_error* plait_cuda_stream_signal(plait_cuda_stream* stream, plait_fence fence);
 
 // ---- Tensors ------------------------------------------------------------------------------------
 

@@ -42,6 +42,7 @@ struct Release {
   void operator()(plait_context* context) const { plait_context_release(context); }
   void operator()(plait_tensor* tensor) const { plait_tensor_release(tensor); }
   void operator()(plait_semaphore* semaphore) const { plait_semaphore_release(semaphore); }
+  void operator()(plait_cuda_stream* stream) const { plait_cuda_stream_release(stream); }
   void operator()(plait_cancel_token* token) const { plait_cancel_token_release(token); }
 };
 
@@ -213,6 +214,15 @@ class Fence {
 
  private:
   std::vector<plait_timepoint> timepoints_;
+};
+
+class CudaStream : public Handle<plait_cuda_stream> {
+ public:
+  CudaStream(int card, void* native)
+      : Handle(create<plait_cuda_stream>(plait_cuda_stream_wrap, card, native)) {}
+
+  void wait(const Fence& fence) const { check(plait_cuda_stream_wait(get(), fence)); }
+  void signal(const Fence& fence) const { check(plait_cuda_stream_signal(get(), fence)); }
 };
 
 class CancelToken : public Handle<plait_cancel_token> {
