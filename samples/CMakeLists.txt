@@ -1,1 +1,3 @@
-add_subdirectory(embed_c)
+foreach(sample compare_devices embed_c fences host_function)
+  add_subdirectory(${sample})
+endforeach()
