@@ -60,6 +60,7 @@ Ref<hal::Fence> CallStack::run(Watch* watch) {
     if (invocations_[top].run() == vm::Invocation::State::kReturned) {
       if (stack_.size() == 1) return nullptr;
       return_to_caller();
+      if (Ref<hal::Fence> earlier = pace(hosts_[top])) return earlier;
       continue;
     }
     HalHost& caller = hosts_[top];
@@ -97,6 +98,19 @@ void CallStack::return_to_caller() {
   }
   hosts_[stack_.back()].passed.assign(returned.begin(), returned.end());
   callee.reset();
+}
+
+// Each call that is submitted holds its memory, so a long series must not all be. Once a window's
+// worth has been taken, this gives the end of the window before, unless that is reached.
+Ref<hal::Fence> CallStack::pace(HalHost& callee) {
+  constexpr int64_t kWindowBytes = int64_t{32} << 20;
+  HalHost& caller = hosts_[stack_.back()];
+  window_bytes_ += std::exchange(callee.allocated_bytes, 0);
+  window_bytes_ += std::exchange(caller.allocated_bytes, 0);
+  if (window_bytes_ < kWindowBytes) return nullptr;
+  window_bytes_ = 0;
+  Ref earlier = std::exchange(window_end_, Ref(object_in<hal::Fence>(caller.passed[0])));
+  return hal::reached(hal::timepoints_of(earlier.get())) ? nullptr : std::move(earlier);
 }
 
 void CallStack::check_arguments(const schema::SignatureT& callee,
@@ -142,6 +156,7 @@ void CallStack::reset() noexcept {
     each.cancellation = nullptr;
     each.turn = nullptr;
     each.has_executed = false;
+    each.allocated_bytes = 0;
     each.awaited = nullptr;
     each.import.reset();
     each.passed.clear();
@@ -150,6 +165,8 @@ void CallStack::reset() noexcept {
   host_call_ = nullptr;
   state_settled_ = nullptr;
   state_users_.clear();
+  window_bytes_ = 0;
+  window_end_ = nullptr;
 }
 
 }  // namespace plait::runtime

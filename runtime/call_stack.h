@@ -42,6 +42,7 @@ class CallStack {
   void check_arguments(const schema::SignatureT& callee, std::span<const vm::Value> passed);
   void call_module(HalHost& caller, const Link& link);
   void return_to_caller();
+  Ref<hal::Fence> pace(HalHost& callee);
   Ref<hal::Fence> call_host(HalHost& caller, const Link& link, Watch* watch);
 
   const Context& context_;
@@ -55,6 +56,9 @@ class CallStack {
   // the latest, and `state_users_` has the depths of those that are under way.
   Ref<hal::Fence> state_settled_;
   std::vector<size_t> state_users_;
+  // The memory that calls have taken since the one that `window_end_` is the end of.
+  int64_t window_bytes_ = 0;
+  Ref<hal::Fence> window_end_;
   InputCheck input_check_;
 };
 

@@ -89,19 +89,24 @@ void tensor_create(NativeCall& call) {
 }
 
 void allocate(NativeCall& call) {
+  HalHost& host = host_of(call);
   const int64_t device = call.integer();
-  call.give(host_of(call).binding.allocate(device, call.integer()));
+  Ref<hal::Buffer> buffer = host.binding.allocate(device, call.integer());
+  host.allocated_bytes += buffer->size();
+  call.give(std::move(buffer));
 }
 
 void output(NativeCall& call) {
-  const HalHost& host = host_of(call);
+  HalHost& host = host_of(call);
   const int64_t device = call.integer();
   const int64_t bytes = call.integer();
   const auto index = static_cast<size_t>(call.integer());
   const Tensor* given = index < host.destinations.size() ? host.destinations[index] : nullptr;
   const bool serves = given != nullptr && given->offset() == 0 && bytes <= given->bytes() &&
                       host.binding.reads_in_place(device, *given->buffer(), 0);
-  call.give(serves ? given->buffer() : host.binding.allocate(device, bytes));
+  Ref<hal::Buffer> buffer = serves ? given->buffer() : host.binding.allocate(device, bytes);
+  host.allocated_bytes += bytes;
+  call.give(std::move(buffer));
 }
 
 // Weights that are mapped from a module or from a parameter file.

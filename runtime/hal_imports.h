@@ -50,6 +50,7 @@ struct HalHost {
   Turn* turn = nullptr;
   size_t first_global = 0;
   bool has_executed = false;
+  int64_t allocated_bytes = 0;  // Since the call stack last took note.
   // For the function that the application called: where hal.output may put each result, or null.
   std::span<const Tensor* const> destinations;
 

@@ -118,6 +118,18 @@ TEST(Linking, PartsThatDifferOnlyInOffsetsAreOneFunction) {
   EXPECT_EQ(read(link(image, {}, {{unchanged}}).call("main", {tensor(x)})), (Integers{4590, 4079}));
 }
 
+TEST(Linking, ALongSeriesOfCallsTakesLittleMemory) {
+  std::string text = kImportOfCell + "function main { %0 = input i64[n]";
+  for (int n = 1; n <= 40; ++n)
+    text += fmt::format(" call cell(%{}) %{} = result i64[n]", n - 1, n);
+  const Module cell = load(image_of(cell_of("i64[n]", "%x[i] + 1")));
+  const Session session = link(image_of(text + "return %40 }"), {cell});
+  const Integers zeros(1 << 20);  // 8 MiB
+  EXPECT_EQ(read(session.call("main", {tensor(zeros)})).back(), 40);
+  EXPECT_EQ(read(session.start("main", {tensor(zeros)})).back(), 40);
+  EXPECT_LT(plait_context_peak_bytes(session.context.get(), 0), 100 << 20);
+}
+
 TEST(Linking, SaysWhatDoesNotFit) {
   const vm::ModuleImage twice = image_of(kTwice);
   const Module pairs = load(image_of(cell_of("i64[2]", "%x[i]")));
