@@ -51,14 +51,18 @@ struct Sliding {
   // For each tap, its row; and a variable for their sum.
   Exprs positions;
   Exprs reaches;
-  // The row operand, in terms of images, reaches and depth.
+  // Of three axes, the first keeps its taps, and its row is the last of the images. For the input,
+  // that is replaced by its reach.
+  Exprs kept_taps;
+  Exprs input_images;
+  // The row operand, in terms of input images, reaches and depth.
   Expr input;
 };
 
 std::optional<Sliding> match_sliding(const ir::Function& function, const Op& op) {
   std::optional<Contraction> contraction = match_contraction(function, op);
   if (!contraction || contraction->column_operand.type() != ElementType::kF32 ||
-      !contraction->batches.empty() || contraction->taps.empty() || contraction->taps.size() > 2 ||
+      !contraction->batches.empty() || contraction->taps.empty() || contraction->taps.size() > 3 ||
       !function.ops[contraction->column_source].is_constant() ||
       contraction->column_operand.contains(ir::ScalarOp::kSymbol) ||
       op.type.rank() + 2 * contraction->taps.size() >= ir::kMaxAxes) {
@@ -84,6 +88,14 @@ std::optional<Sliding> match_sliding(const ir::Function& function, const Op& op)
     if (row == sliding.images.end()) return std::nullopt;
     sliding.images.erase(row);
   }
+  sliding.input_images = sliding.images;
+  if (contraction->taps.size() == 3) {
+    sliding.kept_taps = {contraction->taps.front()};
+    sliding.images.push_back(sliding.positions.front());
+    sliding.input_images.push_back(sliding.reaches.front());
+    sliding.positions.erase(sliding.positions.begin());
+    sliding.reaches.erase(sliding.reaches.begin());
+  }
   return sliding;
 }
 
@@ -98,7 +110,8 @@ double time_with(const Sliding& sliding, int outputs) {
     points *= outputs == 0 ? kFilterTaps : outputs + kFilterTaps - 1;
   }
   const auto [shorter, longer] = std::minmax({2 * tiles, kTimePerWeight});
-  const double products = points * depth * columns * (longer + kUnhiddenShare * shorter);
+  const auto taps = static_cast<double>(typical_count(extents_of(sliding.kept_taps)));
+  const double products = points * taps * depth * columns * (longer + kUnhiddenShare * shorter);
   if (outputs == 0) return products;
   return products + kTimePerTransformed * points * tiles * (depth + columns) + 2 * kTimePerDispatch;
 }
@@ -174,7 +187,8 @@ class WinogradForm {
   // It then needs all the weights for just those tiles.
   bool suits_one_dispatch() const {
     const std::optional<int64_t> tiles_in_row = tiles_.back().as_integer();
-    if (rank() != 2 || !tiles_in_row || tiles_[0].as_integer() == 1) return false;
+    if (rank() != 2 || !sliding_.kept_taps.empty() || !tiles_in_row || tiles_[0].as_integer() == 1)
+      return false;
     const int64_t points = typical_count(points_);
     const int64_t depth = typical_extent(depth_);
     const int64_t columns = typical_extent(column_);
@@ -197,7 +211,7 @@ class WinogradForm {
   }
 
   void bring_depth_last() {
-    const Exprs variables = joined({sliding_.images, sliding_.reaches, Exprs{depth_}});
+    const Exprs variables = joined({sliding_.input_images, sliding_.reaches, Exprs{depth_}});
     const ir::Shape shape = extents_of(variables);
     const Expr body = with_values(sliding_.input, variables, ir::variables_over(shape));
     sliding_.input =
@@ -206,7 +220,8 @@ class WinogradForm {
 
   // [images, tiles, points, depth]
   ValueId transform_inputs() {
-    const ir::Shape shape = joined({images_, tiles_, points_, Exprs{extent_of(depth_)}});
+    const ir::Shape shape =
+        joined({extents_of(sliding_.input_images), tiles_, points_, Exprs{extent_of(depth_)}});
     Axes axes(shape);
     const Exprs image = axes.take(images_.size());
     const Exprs tile = axes.take(rank());
@@ -218,9 +233,9 @@ class WinogradForm {
         reaches.push_back(tile[n] * side() + offsets[n]);
         is_inside = is_inside & less(reaches[n], extent_of(sliding_.reaches[n]));
       }
-      const Expr input =
-          with_values(sliding_.input, joined({sliding_.images, sliding_.reaches, Exprs{depth_}}),
-                      joined({image, reaches, Exprs{axes.last()}}));
+      const Expr input = with_values(
+          sliding_.input, joined({sliding_.input_images, sliding_.reaches, Exprs{depth_}}),
+          joined({image, reaches, Exprs{axes.last()}}));
       return if_else(is_inside, input, ir::number(input.type(), 0));
     };
     const auto map = std::bind_front(&WinogradTransforms::to_points, transforms_);
@@ -229,7 +244,7 @@ class WinogradForm {
                 .body = transformed(axes.take(rank()), transforms_.points(), map, element)});
   }
 
-  // [points, depth, columns], an axis at a time.
+  // [kept taps, points, depth, columns], an axis at a time.
   ValueId transform_weights() {
     const Contraction& contraction = sliding_.contraction;
     const Exprs variables = joined({contraction.taps, Exprs{depth_, column_}});
@@ -239,7 +254,7 @@ class WinogradForm {
             {.type = {.shape = shape},
              .body = with_values(contraction.column_operand, variables, ir::variables_over(shape)),
              .precomputed = true});
-    for (size_t axis = 0; axis < rank(); ++axis) {
+    for (size_t axis = sliding_.kept_taps.size(); axis < contraction.taps.size(); ++axis) {
       shape[axis] = transforms_.points();
       Exprs index = ir::variables_over(shape);
       const Expr point = index[axis];
@@ -259,14 +274,18 @@ class WinogradForm {
   ValueId multiply(ValueId inputs, ValueId weights) {
     const ir::Shape shape = joined({images_, tiles_, points_, Exprs{extent_of(column_)}});
     Axes axes(shape);
-    const Exprs tile = axes.take(images_.size() + rank());
+    Exprs tile = axes.take(images_.size() + rank());
     const Exprs point = axes.take(rank());
-    const Expr depth = ir::variable(static_cast<int>(shape.size()), extent_of(depth_));
+    const ir::Shape extents = joined({extents_of(sliding_.kept_taps), Exprs{extent_of(depth_)}});
+    Exprs taps = ir::variables_over(extents, static_cast<int>(shape.size()));
+    const Expr depth = taps.back();
+    taps.pop_back();
+    for (const Expr& tap : taps) tile[images_.size() - 1] = tile[images_.size() - 1] + tap;
     const Expr term = function_.load(inputs, joined({tile, point, Exprs{depth}})) *
-                      function_.load(weights, joined({point, Exprs{depth, axes.last()}}));
+                      function_.load(weights, joined({taps, point, Exprs{depth, axes.last()}}));
     return add("products", {.type = {.shape = shape},
                             .body = ir::accumulator(term.type()),
-                            .reduction = {{ir::Combiner::kSum, {extent_of(depth_)}, term}}});
+                            .reduction = {{ir::Combiner::kSum, extents, term}}});
   }
 
   // [images, a tile and a position in it for each axis, columns], with the original's epilogue.

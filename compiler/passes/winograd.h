@@ -9,9 +9,9 @@
 namespace plait::compiler {
 
 // Needs a placed function. On the `devices` for which that is true, finds the f32 contractions that
-// slide constant weights of 3 or 3 x 3 taps a step at a time. Where it is faster, each becomes a
-// transform of the input's tiles, a batch of matrix products with transformed weights, and a
-// transform back. The weights grow up to fourfold, and rounding errors some tenfold.
+// slide constant weights of 3 taps along up to three axes, a step at a time. Where it is faster,
+// each becomes a transform of the input's tiles, a batch of matrix products with transformed
+// weights, and a transform back. The weights grow up to fourfold, and rounding errors some tenfold.
 void use_winograd(ir::Function& function, const std::vector<bool>& devices,
                   const OpChoices& choices);
 

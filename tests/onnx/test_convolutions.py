@@ -57,6 +57,13 @@ def test_winograd_matches_in_one_dimension_and_after_upsampling(compare):
     assert "Winograd" in compare(nodes, x=(1, 64, 20, 19), **values)
 
 
+@pytest.mark.parametrize("shape", [(1, 64, 5, 22, 19), ("n", 64, "d", "h", 18)])
+def test_winograd_matches_in_three_dimensions(compare, shape):
+    nodes = "a = Conv<pads=[1,1,1,0,1,1]>(x, w); y = Relu(a)"
+    sizes = [{"n": 2, "d": 2, "h": 5}]
+    assert "Winograd" in compare(nodes, sizes=sizes, x=shape, w=filters(48, 64, 3, 3, 3))
+
+
 @pytest.mark.parametrize(
     ("node", "flag"),
     [
