@@ -44,8 +44,10 @@ std::string share_elements(GpuKernelBuilder& builder, const Nest& nest,
   Items items = {nest.axes};
   if (!nest.axes.empty() && typical_extent(nest.axes.back()) >= kQuad) {
     const Expr& last = nest.axes.back();
-    if (reads_vectors(nest.target, last) && reads_vectors(nest.body, last) &&
-        (!nest.term || reads_vectors(nest.term, last)) &&
+    // The four share their loops, which pieces of a reduction cannot.
+    const auto differs = [&](const Range& range) { return range.begin.uses(last.id()); };
+    if (std::ranges::none_of(ranges, differs) && reads_vectors(nest.target, last) &&
+        reads_vectors(nest.body, last) && (!nest.term || reads_vectors(nest.term, last)) &&
         builder.choices().whether("quads", true)) {
       items.width = kQuad;
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <string>
@@ -91,7 +92,9 @@ class KernelWriter {
   }
 
   // Declares an operand, in this order of axes or any other, and gives the load of it.
-  std::string operand(const Texts& shape, const Texts& indices, bool is_constant = false) {
+  std::string operand(const Texts& shape, const Texts& indices, bool is_constant = false,
+                      std::string type = "") {
+    if (type.empty()) type = type_;
     std::vector<size_t> order(shape.size());
     std::iota(order.begin(), order.end(), 0);
     if (random_.one_in(2)) random_.shuffle(order);
@@ -106,10 +109,11 @@ class KernelWriter {
     const std::string name = fmt::format("%x{}", operands_++);
     const auto is_symbol = [&](const std::string& text) { return sizes_.contains(text); };
     if (is_constant && std::ranges::none_of(shape, is_symbol)) {
-      text_ += fmt::format("{0} = precomputed {1}[{2}] ({3}) {1}(({4}) % 31 - 15) / 16.0\n", name,
-                           type_, listed(stored), listed(variables(stored.size())), position);
+      text_ += fmt::format("{0} = precomputed {1}[{2}] ({3}) {1}(f32(({4}) % 31 - 15) / {5})\n",
+                           name, type, listed(stored), listed(variables(stored.size())), position,
+                           type == "i8" ? "0.125" : "16.0");
     } else {
-      text_ += fmt::format("{} = input {}[{}]\n", name, type_, listed(stored));
+      text_ += fmt::format("{} = input {}[{}]\n", name, type, listed(stored));
     }
     return fmt::format("{}[{}]", name, listed(at));
   }
@@ -126,7 +130,7 @@ class KernelWriter {
 
   std::string epilogue(const Texts& shape, const Texts& indices) {
     if (random_.one_in(3)) return "acc";
-    return fmt::format("max(acc + {}, -1.0)", partial_operand(shape, indices));
+    return fmt::format("max(acc + {}, -1)", partial_operand(shape, indices));
   }
 
   void compute(std::string_view name, const Texts& shape, const Texts& indices,
@@ -171,7 +175,17 @@ class KernelWriter {
     reduce(kept, extents(random_.between(1, 2), 120'000 / results));
   }
 
+  // Those of a contraction's rows and columns, which may be narrower than its sum.
+  std::pair<std::string, std::string> operand_types() {
+    if (type_ != "f32" || !random_.one_in(3)) return {type_, type_};
+    const auto types = random_.pick<std::pair<std::string, std::string>>(
+        {{"f32", "f16"}, {"f32", "i8"}, {"bf16", "bf16"}, {"ui8", "i8"}});
+    if (types.first == "ui8") type_ = "i32";
+    return types;
+  }
+
   void product() {
+    const auto [row_type, column_type] = operand_types();
     const auto [batches, rows, depth, columns] = random_.pick<std::array<int, 4>>(
         {{1, 150, 12, 70}, {1, 8, 150, 140}, {3, 20, 40, 70}, {1, 7, 900, 20}, {1, 40, 9, 300}});
     const bool has_weights = random_.one_in(2);
@@ -179,12 +193,13 @@ class KernelWriter {
     const std::string m = extent(rows);
     const std::string k = has_weights ? fixed(depth) : extent(depth);
     const std::string n = has_weights ? fixed(columns) : extent(columns);
-    const std::string left = operand({b, m, k}, {"b", "i", "k"});
-    const std::string right = random_.one_in(3) ? operand({b, k, n}, {"b", "k", "j"}, has_weights)
-                                                : operand({k, n}, {"k", "j"}, has_weights);
+    const std::string left = operand({b, m, k}, {"b", "i", "k"}, false, row_type);
+    const std::string right = random_.one_in(3)
+                                  ? operand({b, k, n}, {"b", "k", "j"}, has_weights, column_type)
+                                  : operand({k, n}, {"k", "j"}, has_weights, column_type);
     const std::string body = epilogue({b, m, n}, {"b", "i", "j"});
     compute("y", {b, m, n}, {"b", "i", "j"},
-            fmt::format("sum(k < {}) {} * {} then {}", k, left, right, body));
+            fmt::format("sum(k < {0}) {4}({1}) * {4}({2}) then {3}", k, left, right, body, type_));
   }
 
   // An axis that a window slides along.
@@ -210,6 +225,7 @@ class KernelWriter {
   }
 
   void convolution() {
+    const auto [row_type, column_type] = operand_types();
     const bool suits_winograd = random_.one_in(2);
     const Sliding h = sliding("r", "p", suits_winograd);
     const Sliding w = sliding("s", "q", suits_winograd);
@@ -218,13 +234,14 @@ class KernelWriter {
     const std::string inputs = fixed(is_deep ? 24 : 4);
     const std::string outputs = fixed(is_deep ? 12 : 70);
     const std::string image =
-        operand({images, h.input, w.input, inputs}, {"n", h.index, w.index, "c"});
-    const std::string weight =
-        operand({outputs, inputs, h.taps, w.taps}, {"o", "c", "p", "q"}, !random_.one_in(4));
+        operand({images, h.input, w.input, inputs}, {"n", h.index, w.index, "c"}, false, row_type);
+    const std::string weight = operand({outputs, inputs, h.taps, w.taps}, {"o", "c", "p", "q"},
+                                       !random_.one_in(4), column_type);
     const std::string body = epilogue({images, outputs}, {"n", "o"});
-    compute("y", {images, h.output, w.output, outputs}, {"n", "r", "s", "o"},
-            fmt::format("sum(c < {}, p < {}, q < {}) if({} & {}, {}, 0.0) * {} then {}", inputs,
-                        h.taps, w.taps, h.guard, w.guard, image, weight, body));
+    compute(
+        "y", {images, h.output, w.output, outputs}, {"n", "r", "s", "o"},
+        fmt::format("sum(c < {}, p < {}, q < {}) {}(if({} & {}, {}, 0)) * {}({}) then {}", inputs,
+                    h.taps, w.taps, type_, h.guard, w.guard, image, type_, weight, body));
     tolerance_ = 1e-4;
   }
 
@@ -301,7 +318,11 @@ class KernelWriter {
                                                       : sizes_.at(length.symbol().name)[call]);
     }
     std::vector<double> values(count);
-    for (double& value : values) value = random_.real();
+    for (double& value : values) {
+      value = random_.real();
+      if (!is_float(type.element))
+        value = std::floor(128 * value) + (is_signed(type.element) ? 0 : 128);
+    }
     return tensor_of(type.element, shape, values);
   }
 

@@ -35,7 +35,8 @@ Chooser random_chooser(Random& random, std::string& log) {
 std::string device_for(const std::string& kind, Random& random) {
   const CpuTarget host = CpuTarget::select({});
   if (kind != "cpu" || host.architecture != "x86_64") return kind;
-  const std::string arch = random.pick<std::string>({host.name, "x86-64-v2", "x86-64-v3"});
+  if (random.one_in(3)) return kind;
+  const std::string arch = random.pick<std::string>({"x86-64-v2", "x86-64-v3"});
   return "cpu,arch=" + std::min(arch, host.name);
 }
 
