@@ -5,3 +5,6 @@ plait_test(values_test
 plait_test(module_tools_test
   SOURCES invocation_test.cc program_report_test.cc
   LIBRARIES plait_invocation plait_program_report)
+if(PLAIT_BUILD_COMPILER)
+  plait_test(tune_test SOURCES search_test.cc LIBRARIES plait_tune)
+endif()

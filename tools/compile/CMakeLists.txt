@@ -4,4 +4,4 @@ plait_library(plait_compiler_flags
   PRIVATE plait)
 
 add_executable(plait-compile main.cc)
-target_link_libraries(plait-compile PRIVATE plait_compiler_flags)
+target_link_libraries(plait-compile PRIVATE plait_compiler_flags plait_tune)

@@ -1,7 +1,10 @@
 // plait-compile: turns a model into a module.
+#include <cstdio>
+
 #include "base/error.h"
 #include "compiler/pipeline/compile.h"
 #include "tools/compile/compiler_flags.h"
+#include "tools/tune/tune_flags.h"
 
 namespace plait::tools {
 namespace {
@@ -32,6 +35,7 @@ int compile(CommandLine& command_line) {
   std::string plan;
   std::string drawing;
   CompilerFlags flags;
+  TuneFlags tune_flags;
   command_line.describe(kSummary, kDeviceKeys + describe_passes() +
                                       "\nExit status: 0 success, 2 any error. An error leaves no "
                                       "output file.");
@@ -50,6 +54,7 @@ int compile(CommandLine& command_line) {
                       "Draw the partitions and what crosses between them, for Graphviz's dot.");
   command_line.option("--stop-after=PASS", stop_after,
                       "Write the program after import or a pass, as .pir that compiles onward.");
+  tune_flags.declare(command_line);
   if (!command_line.parse()) return kExitSuccess;
   if (output.empty()) reject("no output is given; pass -o FILE.plait, or see --help");
 
@@ -57,8 +62,10 @@ int compile(CommandLine& command_line) {
     options.exported_parameters = parameters;
     options.plan_output = plan;
     options.drawing_output = drawing;
+    tune_flags.apply(input, output, options);
     compiler::compile_file(input, output, options, stop_after);
   });
+  std::fputs(tune_flags.report().c_str(), stderr);
   return kExitSuccess;
 }
 
