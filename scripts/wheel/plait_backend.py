@@ -85,7 +85,11 @@ def linked_packages() -> dict[str, list[str] | str]:
     """pip's folder has a new name in each build, which would defeat ccache, so CMake gets links."""
     settings: dict[str, list[str] | str] = {"build-dir": str(BUILD)}
     BUILD.mkdir(exist_ok=True)
-    places = {"nanobind_DIR": "nanobind/cmake", "PLAIT_CUDA_FALLBACK": "nvidia/cu13"}
+    places = {
+        "nanobind_DIR": "nanobind/cmake",
+        "PLAIT_CUDA_FALLBACK": "nvidia/cu13",
+        "PLAIT_DLPACK_HEADERS": "tvm_ffi/include",
+    }
     for variable, place in places.items():
         name = Path(place).parts[0]
         (BUILD / name).unlink(missing_ok=True)
@@ -99,7 +103,8 @@ def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
     check_packages()
     # Of NVIDIA's packages, the one with the headers.
     cuda = [line for line in requirements("cuda") if line.startswith("nvidia-cuda-runtime")]
-    return [*requirements("nanobind"), *cuda, *build.get_requires_for_build_wheel(config_settings)]
+    ours = [*requirements("nanobind"), *requirements("dlpack"), *cuda]
+    return [*ours, *build.get_requires_for_build_wheel(config_settings)]
 
 
 def build_wheel(
