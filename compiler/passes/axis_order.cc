@@ -51,4 +51,10 @@ void merge_reduced_axes(const ir::Function& function, ir::Op& op) {
   if (is_linear) reduction = {reduction.combiner, {count}, term};
 }
 
+bool reads_panels(const ir::Expr& load) {
+  const std::vector<ir::Expr>& indices = load.operands();
+  return indices.size() > 2 && indices.back().is(ir::ScalarOp::kMod) &&
+         indices.front() == floor_div(indices.back().operand(0), indices.back().operand(1));
+}
+
 }  // namespace plait::compiler

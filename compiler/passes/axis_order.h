@@ -25,4 +25,8 @@ ir::Op reordered_copy(const ir::Function& function, ir::ValueId value, const Axi
 // Makes one reduced axis of them all, if every load is contiguous along them.
 void merge_reduced_axes(const ir::Function& function, ir::Op& op);
 
+// Whether a load is like w[j // n, ..., j % n]. Such a tensor has been arranged for vectors along
+// j, as the weights of a packed product are.
+bool reads_panels(const ir::Expr& load);
+
 }  // namespace plait::compiler

@@ -88,6 +88,7 @@ Expr with_constants_reordered(ir::Function& function, const Expr& expr, std::spa
     const std::vector<Expr>& indices = load.operands();
     if (!function.ops[load.id()].is_constant() || !std::ranges::all_of(indices, &Expr::is_index))
       return load;
+    if (reads_panels(load)) return load;
     std::vector<int> axes;
     for (int axis = 0; axis < indices.size(); ++axis) {
       if (std::ranges::any_of(last, [&](int variable) { return indices[axis].uses(variable); }))

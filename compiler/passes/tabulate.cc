@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/contraction.h"
+#include "compiler/passes/axis_order.h"
 
 namespace plait::compiler {
 namespace {
@@ -44,7 +45,8 @@ class Tabulator {
   bool is_uneven(const Expr& expr) const {
     return expr.uses(innermost_.id()) &&
            std::ranges::any_of(collect(expr, ScalarOp::kLoad), [&](const Expr& load) {
-             return !stride_along(position_of(function_, load), innermost_.id());
+             return !stride_along(position_of(function_, load), innermost_.id()) &&
+                    !reads_panels(load);
            });
   }
 
