@@ -206,9 +206,10 @@ RegisterTile register_tile_for(const Contraction& contraction, const CpuTarget& 
   while (panel_vectors % vectors != 0) --vectors;
   // A quarter of the registers hold operands. Without FMA, products need registers too.
   int accumulators = target.name == "x86-64-v2" ? 10 : target.vector_registers * 3 / 4;
-  // Without an instruction for groups, each operand is split in two, by a mask.
+  // Without an instruction for groups, each operand is split in two, by a mask. NEON also holds
+  // products before it adds them.
   if (contraction.group() > 1 && !target.multiplies_groups_of(contraction.row_load.type()))
-    accumulators = target.vector_registers - 2 * vectors - 4;
+    accumulators = target.has("neon") ? 12 : target.vector_registers - 2 * vectors - 4;
   return {std::min(accumulators / vectors, kMostTileRows), vectors, lanes, panel_vectors / vectors};
 }
 

@@ -55,6 +55,14 @@ std::string host_target_name([[maybe_unused]] NarrowProducts products) {
 #endif
 }
 
+bool host_converts_beside_products() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
+#else
+  return false;
+#endif
+}
+
 CpuTarget find_target(const std::string& name) {
   std::vector<std::string> names = {"host", "portable"};
   for (CpuTarget& target : known_targets()) {
@@ -80,7 +88,9 @@ std::vector<CpuTarget> CpuTarget::variants(std::span<const std::string> arch,
   std::vector<CpuTarget> targets;
   const auto add = [&](const std::string& name) {
     CpuTarget target = find_target(name == "host" ? host_target_name(products) : name);
-    if (std::ranges::count(targets, target) == 0) targets.push_back(std::move(target));
+    target.converts_beside_products = name == "host" && host_converts_beside_products();
+    if (std::ranges::count(targets, target.name, &CpuTarget::name) == 0)
+      targets.push_back(std::move(target));
   };
   if (arch.empty()) add("host");
   for (const std::string& name : arch) {

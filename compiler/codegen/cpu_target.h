@@ -30,6 +30,8 @@ struct CpuTarget {
   // The same two for the widest of a device's variants. They all read panels that suit its tiles.
   int panel_vector_bytes = vector_bytes;
   int panel_vector_registers = vector_registers;
+  // Whether converting a number takes no turn from the multipliers, as on AMD's. Only `host` tells.
+  bool converts_beside_products = false;
 
   int lanes(ElementType type) const { return vector_bytes / static_cast<int>(size_of(type)); }
   bool has(std::string_view feature) const;

@@ -12,7 +12,6 @@ namespace {
 using ir::Expr;
 
 constexpr int kShortEpilogue = 12;
-// With more rows, narrow weights are widened once for all tiles, and not in each one's registers.
 constexpr int64_t kMostRowsToWidenInRegisters = 48;
 
 class ContractionLowering {
@@ -50,7 +49,7 @@ class ContractionLowering {
     table_ = builder.scratch(ElementType::kI64, tap_range_.count * schedule_.block_rows);
     totals_ = builder.scratch(
         routine_.type, (in_one_pass_ ? tile().rows : schedule_.block_rows) * tile().columns());
-    if (contraction_.has_narrow_weights() && routine_.panel_stride == Expr(tile().columns()))
+    if (schedule_.widens_blocks && routine_.panel_stride == Expr(tile().columns()))
       widens_blocks_ = less(kMostRowsToWidenInRegisters, all_rows_);
     if (!is_false(widens_blocks_)) {
       widened_ =

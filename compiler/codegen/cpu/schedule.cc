@@ -154,6 +154,7 @@ ContractionSchedule schedule_contraction(const Contraction& contraction, const C
     schedule.block_rows =
         std::max(schedule.block_rows, round_up(kFewestBlockRows, schedule.tile.rows));
   }
+  schedule.widens_blocks = contraction.has_narrow_weights() && !target.converts_beside_products;
   schedule.shares_panels = columns * taps > rows;
   return schedule;
 }

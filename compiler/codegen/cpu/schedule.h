@@ -39,6 +39,9 @@ struct ContractionSchedule {
   // All rows pass over this many taps of this depth before moving on, while those are in cache.
   int64_t block_taps = 0;
   int64_t block_depth = 0;
+  // Whether, for many rows, narrow weights are widened once for all tiles, and not in each one's
+  // registers.
+  bool widens_blocks = false;
 
   std::string to_string() const;
 };

@@ -42,6 +42,45 @@ TEST(TileRoutine, TheInnerLoopSpillsNothing) {
   }
 }
 
+TEST(TileRoutine, NarrowOperandsTakeTheirInstructionAndSpillNothing) {
+  using enum ElementType;
+  struct Case {
+    const char* target;
+    ElementType rows;
+    ElementType columns;
+    const char* instruction;
+    int per_total;
+  };
+  for (const auto& [name, rows, columns, instruction, per_total] :
+       {Case{"x86-64-v4-vnni", kU8, kI8, "vpdpbusd", 1},
+        Case{"x86-64-v3-vnni", kU8, kI8, "vpdpbusd", 1}, Case{"x86-64-v4", kU8, kI8, "pmaddwd", 2},
+        Case{"x86-64-v3", kU8, kI8, "pmaddwd", 2}, Case{"aarch64", kU8, kI8, "sadalp", 2},
+        Case{"x86-64-v4-bf16", kBF16, kBF16, "vdpbf16ps", 1},
+        Case{"x86-64-v3", kBF16, kBF16, "fmadd", 2}, Case{"x86-64-v4", kF32, kF16, "fmadd", 1},
+        Case{"x86-64-v3", kF32, kI8, "fmadd", 1}, Case{"aarch64", kF32, kF16, "fmla", 1}}) {
+    const CpuTarget target = target_named({name});
+    const Contraction contraction = {.row_load = ir::load(rows, 0, {}),
+                                     .column_operand = ir::load(columns, 1, {}),
+                                     .column = ir::variable(0, 64)};
+    const RegisterTile tile = register_tile_for(contraction, target);
+    const TileRoutine routine = {.type = contraction.type(),
+                                 .tile = tile,
+                                 .row_stride = 1,
+                                 .panel_stride = tile.columns(),
+                                 .group = contraction.group(),
+                                 .column_type = columns};
+    const std::string assembly =
+        generate_machine_code({routine.name(), routine.build()}, {}, target, CodeForm::kAssembly);
+    const std::vector<std::string_view> lines = inner_loop(assembly);
+    const auto lines_with = [&](const char* text) {
+      return std::ranges::count_if(lines, [&](auto line) { return line.find(text) != line.npos; });
+    };
+    EXPECT_EQ(lines_with("%rsp") + lines_with("[sp"), 0) << name << " " << routine.name();
+    EXPECT_EQ(lines_with(instruction), tile.rows * tile.vectors * per_total)
+        << name << " " << routine.name();
+  }
+}
+
 TEST(CpuTarget, VariantsComeBestFirstAndShareTheirPanels) {
   using Names = std::vector<std::string>;
   Names names;
