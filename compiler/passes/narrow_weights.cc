@@ -263,7 +263,45 @@ bool suits_bf16(const ir::Function& function, const Contraction& contraction) {
              kMostElementsPerRead * typical_count(reads);
 }
 
+// The load of f16 or i8 that `weight` is the exact value of, if there is one.
+Expr narrow_load_in(Expr weight) {
+  while (weight.is(ScalarOp::kCast) &&
+         (weight.type() == ElementType::kF32 ||
+          (weight.type() == ElementType::kI32 && weight.operand(0).type() == ElementType::kI8))) {
+    weight = weight.operand(0);
+  }
+  const bool is_narrow = weight.type() == ElementType::kF16 || weight.type() == ElementType::kI8;
+  return is_narrow && weight.is(ScalarOp::kLoad) &&
+                 std::ranges::all_of(weight.operands(), &Expr::is_index)
+             ? weight
+             : Expr();
+}
+
 }  // namespace
+
+void keep_weights_narrow(ir::Function& function, int64_t most_bytes, const Exemption& is_exempt) {
+  for (Op& op : function.ops) {
+    const std::optional<Contraction> contraction = match_weighted(function, op);
+    if (!contraction) continue;
+    const Op& source = function.ops[contraction->column_source];
+    if (!source.precomputed || source.reduction || is_exempt(op)) continue;
+    Expr weight = substitute(source.body, contraction->column_operand.operands());
+    Expr total = ir::accumulator(weight.type());
+    if (weight.is(ScalarOp::kMul) && weight.operand(1).variables() >> op.type.rank() == 0) {
+      total = total * weight.operand(1);
+      weight = Expr(weight.operand(0));
+    }
+    const Expr load = narrow_load_in(weight);
+    if (!load || size_of(load.type()) > most_bytes) continue;
+    Op changed = op;
+    changed.reduction->term =
+        if_else(contraction->row_guard, contraction->row_load, contraction->row_padding) *
+        cast(total.type(), load);
+    changed.body = rewrite(op.body, ScalarOp::kAccumulator, [&](const Expr&) { return total; });
+    if (match_contraction(function, changed)) op = std::move(changed);
+  }
+  function.tidy();
+}
 
 void narrow_weights(ir::Function& function, ElementType type, const Exemption& is_exempt) {
   WeightNarrower narrower(function, type);

@@ -164,13 +164,11 @@ void narrow_function(ir::Function& function, const Compilation& c) {
   const auto is_exempt = [&](const ir::Op& op) {
     return keeps_winograd && suits_winograd(function, op);
   };
-  if (c.options.weights != ElementType::kF32) {
-    require_no_dispatches(function);
+  require_no_dispatches(function);
+  if (c.options.arithmetic != ElementType::kF32) multiply_in_bf16(function, is_exempt);
+  keep_weights_narrow(function, size_of(c.options.weights), is_exempt);
+  if (c.options.weights != ElementType::kF32)
     narrow_weights(function, c.options.weights, is_exempt);
-  } else if (c.options.arithmetic != ElementType::kF32) {
-    require_no_dispatches(function);
-    multiply_in_bf16(function, is_exempt);
-  }
 }
 
 void use_winograd_where_allowed(ir::Function& function, const Compilation& c) {
@@ -230,7 +228,7 @@ constexpr Pass kPasses[] = {
      change_functions<split_function_reductions>},
     {{"tabulate", "Writes out small operands that would be read unevenly."},
      change_functions<before_dispatches<tabulate>>},
-    {{"narrow", "Rounds large weights as --weights or --arithmetic asks."},
+    {{"narrow", "Keeps weights narrow, or rounds them as --weights or --arithmetic asks."},
      change_functions<narrow_function>},
     {{"assign-ownership", "Hands tensors over to the calls and loops that write them."},
      assign_program_ownership},

@@ -6,7 +6,7 @@ import pytest
 import safetensors.numpy
 
 from benchmarks import reference
-from tests.onnx.graphs import integers, make_model, weights
+from tests.onnx.graphs import Input, integers, make_model, weights
 
 # With the bytes of a weight, and the most error.
 FLAGS = [("--weights=f16", 2, 1e-3), ("--weights=int8", 1, 2e-2), ("--arithmetic=bf16", 2, 1e-2)]
@@ -29,6 +29,26 @@ def test_weights_shrink_to_fit_a_budget(compile_model, run_module, error_of, fla
     assert 0 < error_from(model, inputs, run_module(module, inputs)) < most
     source = module.with_suffix(".onnx")
     assert "budget" in error_of("plait-compile", source, device, "-o", "/dev/null")
+
+
+MATRIX = weights(700, 301)
+SCALED = {"q": np.int8(MATRIX * 25), "x": (3, 700)}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "values", "size"),
+    [
+        ("y = MatMul(x, w)", {"x": Input((3, 700), "float16"), "w": np.float16(MATRIX)}, 2),
+        ("w = DequantizeLinear(q, s); y = MatMul(x, w)", SCALED | {"s": MATRIX[0]}, 1),
+        ("w = DequantizeLinear<axis=0>(q, s); y = MatMul(x, w)", SCALED | {"s": MATRIX[:, 0]}, 4),
+    ],
+)
+def test_a_models_own_narrow_weights_stay_so(compile_model, run_module, kind, nodes, values, size):
+    model = make_model(nodes, **values)
+    module = compile_model(model, f"--device={kind}")
+    inputs = {"x": weights(3, 700).astype(np.float16 if size == 2 else np.float32)}
+    assert error_from(model, inputs, run_module(module, inputs)) < (1e-3 if size == 2 else 1e-5)
+    assert size <= module.stat().st_size / MATRIX.size < size + 1
 
 
 @pytest.mark.parametrize(("flag", "size", "most"), FLAGS[:2])

@@ -22,7 +22,9 @@ Tensor spread_input(const Node& node, size_t position) {
   // ONNX's tests give blocked scales a single zero point.
   if (block > 0 && ir::element_count(node.input(position).shape()) != 1)
     return spread_blocks(node.input(position), x.shape(), x.axis(axis), block);
-  return broadcast_to(spread(node.input(position), x, axis), x.shape());
+  // A whole broadcast is too large to precompute, and so would have weights expanded at each call.
+  const Tensor parameter = spread(node.input(position), x, axis);
+  return node.input(position).rank() > 1 ? broadcast_to(parameter, x.shape()) : parameter;
 }
 
 Tensor quantize_linear(const Node& node) {
