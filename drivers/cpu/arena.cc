@@ -5,11 +5,42 @@
 #include <oneapi/tbb/task_group.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "hal/sanitizers.h"
 
 namespace plait::drivers::cpu {
 namespace {
+
+enum class Code : uint8_t { kOurs, kTbb };
+
+#if PLAIT_IF_TSAN(1 +) 0
+extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
+
+// Says whose code this thread runs. ThreadSanitizer sees oneTBB clear memory that its allocator
+// has passed on from another thread, but not how that orders the two, so there it looks away.
+class Running {
+ public:
+  explicit Running(Code code) : outer_(enter(code)) {}
+  ~Running() { enter(outer_); }
+
+ private:
+  static Code enter(Code code) {
+    static thread_local Code present = Code::kOurs;
+    if (code != present) {
+      (code == Code::kTbb ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)("", 0);
+    }
+    return std::exchange(present, code);
+  }
+
+  const Code outer_;
+};
+#else
+struct Running {
+  explicit Running(Code /*code*/) {}
+};
+#endif
 
 int pool_size() {
   using tbb::global_control;
@@ -35,6 +66,7 @@ class Arena::State {
         leaders_(leaders),
         helpers_(std::min(helpers, pool_size())),
         arena_(leaders_ + helpers_, leaders_) {
+    const Running running(Code::kTbb);
     arena_.initialize();
   }
 
@@ -42,6 +74,7 @@ class Arena::State {
 
   void fork(Job& job) {
     // Both the helpers and, if the arena is full, the leader run on threads that oneTBB picks.
+    const Running running(Code::kTbb);
     hal::happens_before(&job);
     arena_.execute([this, job = &job] { lead(*job); });
     hal::happens_after(&job);
@@ -49,6 +82,7 @@ class Arena::State {
 
  private:
   void lead(Job& job) const {
+    const Running running(Code::kTbb);
     hal::happens_after(&job);
     tbb::task_group group;
     try {
@@ -57,12 +91,16 @@ class Arena::State {
     } catch (const std::bad_alloc&) {
       // The job needs no helper.
     }
-    job.lead();
+    {
+      const Running leading(Code::kOurs);
+      job.lead();
+    }
     group.wait();
     hal::happens_before(&job);
   }
 
   void help(Job& job) const {
+    const Running running(Code::kOurs);
     hal::happens_after(&job);
     // The first slots are the leaders'. One that is waiting for its own helpers may pick up any
     // task, and must not be drawn into another queue's job.
