@@ -106,6 +106,7 @@ std::string flags_of(const Options& options) {
   for (const DimensionRange& range : options.dimensions) flags += " --dim=" + range.to_string();
   for (const std::string& pair : options.state)
     flags += (pair.empty() ? " --state" : " --state=") + pair;
+  for (const std::string& pattern : options.donated) flags += " --donate=" + pattern;
   if (options.copy_before_write) flags += " --copy-before-write";
   if (options.no_winograd) flags += " --no-winograd";
   if (options.weights != ElementType::kF32)

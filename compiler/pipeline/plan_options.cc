@@ -48,6 +48,7 @@ void take_dimensions(const Plan& plan, Options& options) {
 void take_flags(const Plan& plan, Options& options) {
   constexpr std::string_view kState = "state=";
   const bool has_state = !options.state.empty();
+  const bool has_donations = !options.donated.empty();
   const bool has_precision =
       options.weights != ElementType::kF32 || options.arithmetic != ElementType::kF32;
   for (size_t end = plan.flags.find(" --"); end != std::string::npos;) {
@@ -60,6 +61,7 @@ void take_flags(const Plan& plan, Options& options) {
     if (!has_precision && flag.starts_with("weights=")) options.weights = parse_weights(value);
     if (!has_precision && flag.starts_with("arithmetic="))
       options.arithmetic = parse_arithmetic(value);
+    if (!has_donations && flag.starts_with("donate=")) options.donated.push_back(value);
     if (has_state) continue;
     if (flag == "state") options.state.emplace_back();
     if (flag.starts_with(kState)) options.state.push_back(flag.substr(kState.size()));
