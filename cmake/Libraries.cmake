@@ -4,7 +4,7 @@
 add_library(plait_fmt OBJECT ${PROJECT_SOURCE_DIR}/runtime/embedded_fmt.cc)
 target_link_libraries(plait_fmt PRIVATE fmt::fmt)
 set(own_objects $<TARGET_OBJECTS:plait_runtime> $<TARGET_OBJECTS:plait_fmt>)
-set(layers plait_drivers plait_hal plait_vm plait_base)
+set(layers plait_trace plait_drivers plait_hal plait_vm plait_base)
 
 set(exports ${PROJECT_SOURCE_DIR}/runtime/exports.map)
 add_library(plait SHARED ${own_objects})

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "plait/plait.h"
@@ -14,6 +15,7 @@
 #include "runtime/program.h"
 #include "runtime/reporter.h"
 #include "runtime/state_access.h"
+#include "runtime/trace/trace.h"
 #include "runtime/watch.h"
 
 namespace plait::runtime {
@@ -92,11 +94,13 @@ Ref<Context> create_context(Program& program, const plait_context_options& optio
     plait_parameters* file = (&required(options.parameter_files, "parameter_files"))[i];
     files.emplace_back(static_cast<ParameterFile*>(&required(file, "a parameter file")));
   }
-  Ref<hal::Observer> observer;
-  if (options.on_dispatch != nullptr || options.on_operation != nullptr) {
-    observer = make_ref<Reporter>(parts.programs, options);
+  Ref<Reporter> reporter;
+  if (options.on_dispatch != nullptr || options.on_operation != nullptr ||
+      options.trace_limit > 0) {
+    reporter = make_ref<Reporter>(parts.programs, options);
   }
-  Ref<Context> context = Context::create(parts, specs, files, std::move(observer));
+  Ref<Context> context = Context::create(parts, specs, files, reporter);
+  if (reporter) reporter->restart_trace(*context);  // Only now, to leave out loading.
   context->draws().seed = options.seed;
   context->log() = {options.on_log, options.user_data};
   for (size_t i = 0; const plait_device_info* device = plait_context_device(&*context, i); ++i) {
@@ -202,6 +206,19 @@ int64_t plait_context_peak_bytes(const plait_context* context, size_t index) {
   if (plait_context_device(context, index) == nullptr || context->is_inherited()) return 0;
   const Binding& binding = static_cast<const Context*>(context)->binding();
   return binding.device(static_cast<int64_t>(index))->buffers().use().peak;
+}
+
+plait_error* plait_context_write_trace(plait_context* context, const char* path) {
+  return guarded([&] {
+    auto* reporter = static_cast<Reporter*>(usable<Context>(context, "context").observer());
+    if (reporter == nullptr || !reporter->traces()) reject("the context has no trace_limit");
+    std::optional<AtomicFile> file;
+    if (path != nullptr) file.emplace(path);
+    const Recording recording = reporter->restart_trace(*context);
+    if (!file) return;
+    file->append(format_trace(recording));
+    file->commit();
+  });
 }
 
 plait_error* plait_context_reset_state(plait_context* context) {

@@ -32,7 +32,8 @@ int64_t ordinal_or_host(const hal::DeviceInfo* device) {
 Reporter::Reporter(std::span<const Ref<Program>> programs, const plait_context_options& options)
     : on_dispatch_(options.on_dispatch),
       on_operation_(options.on_operation),
-      user_data_(options.user_data) {
+      user_data_(options.user_data),
+      trace_limit_(options.trace_limit) {
   for (const Ref<Program>& program : programs) {
     for (const auto& signature : program->module()->program().signatures) take_notes(*signature);
     for (const auto& part : program->module()->program().parts) take_notes(*part);
@@ -58,7 +59,7 @@ const Reporter::Notes& Reporter::notes_on(const void* origin) const {
 }
 
 void Reporter::record(const hal::Activity& activity) noexcept {
-  if (on_dispatch_ == nullptr || activity.kind != hal::Activity::Kind::kDispatch) return;
+  if (activity.kind != hal::Activity::Kind::kDispatch) return;
   std::array<char, kMostLabelBytes + 1> label;
   label[activity.label.copy(label.data(), kMostLabelBytes)] = '\0';
   const auto& predictions = notes_on(activity.origin).predicted_ns_by_label;
@@ -72,11 +73,12 @@ void Reporter::record(const hal::Activity& activity) noexcept {
       .operation = activity.serial,
       .thread = activity.thread,
       .predicted_ns = predicted != predictions.end() ? predicted->second : 0};
-  on_dispatch_(user_data_, &dispatch);
+  Recorder::on_dispatch(&recorder_, &dispatch);
+  if (on_dispatch_ != nullptr) on_dispatch_(user_data_, &dispatch);
 }
 
 void Reporter::conclude(const hal::Summary& summary) noexcept {
-  if (on_operation_ == nullptr || summary.kind == hal::Activity::Kind::kHostCall) return;
+  if (summary.kind == hal::Activity::Kind::kHostCall) return;
   std::array<uint64_t, kMostReportedWaits> waits;
   size_t wait_count = 0;
   for (const hal::WaitLink& wait : summary.waits) {
@@ -100,7 +102,14 @@ void Reporter::conclude(const hal::Summary& summary) noexcept {
                                           .label = notes.label.c_str(),
                                           .source = ordinal_or_host(summary.source),
                                           .target = ordinal_or_host(summary.target)};
-  on_operation_(user_data_, &operation);
+  Recorder::on_operation(&recorder_, &operation);
+  if (on_operation_ != nullptr) on_operation_(user_data_, &operation);
+}
+
+Recording Reporter::restart_trace(const plait_context& context) {
+  Recording recording = recorder_.stop(&context);
+  recorder_.start(trace_limit_);
+  return recording;
 }
 
 }  // namespace plait::runtime

@@ -1,4 +1,4 @@
-// Passes what the HAL observes to the application's callbacks.
+// Passes what the HAL observes to the application's callbacks, and records it for a trace.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,7 @@
 #include "hal/observer.h"
 #include "plait/plait.h"
 #include "runtime/program.h"
+#include "runtime/trace/recording.h"
 
 namespace plait::runtime {
 
@@ -20,6 +21,10 @@ class Reporter final : public hal::Observer {
 
   void record(const hal::Activity& activity) noexcept override;
   void conclude(const hal::Summary& summary) noexcept override;
+
+  bool traces() const { return trace_limit_ > 0; }
+  // Gives what has been recorded of `context`, and starts anew. Nothing is before the first time.
+  Recording restart_trace(const plait_context& context);
 
  private:
   // A copy of what is reported of a Step, as work may outlast its module.
@@ -36,6 +41,8 @@ class Reporter final : public hal::Observer {
   const decltype(plait_context_options::on_dispatch) on_dispatch_;
   const decltype(plait_context_options::on_operation) on_operation_;
   void* const user_data_;
+  const int64_t trace_limit_;
+  Recorder recorder_;
   std::unordered_map<const void*, Notes> notes_ = {{nullptr, Notes()}};
 };
 

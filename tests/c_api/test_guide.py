@@ -1,5 +1,6 @@
 """The headers under strict compilers, the examples of the C guide, and the C and C++ samples."""
 
+import json
 import os
 import re
 import shutil
@@ -90,6 +91,9 @@ def test_the_examples_of_a_page_run(name, device_flags, tmp_path):
     source = tmp_path / "examples.c"
     source.write_text("".join([*outer, "int main(void) {\n", *inner, "}\n"]))
     build_and_run("CMAKE_C_COMPILER", source, *flags)
+    if page == first:
+        events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+        assert [it["name"] for it in events if it.get("cat") == "dispatch"] == ["y"]
 
 
 def test_the_example_in_cpp_runs(tmp_path):

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "tests/base/scratch_folder.h"
 #include "tests/runtime/example.h"
 
 namespace plait {
@@ -78,6 +79,29 @@ TEST(Donation, EndsTheHandleUnlessTheInputsAreRefused) {
   EXPECT_FAILS(x.read(), PLAIT_INVALID_ARGUMENT, "has been donated");
   EXPECT_FAILS(example.call("add", {y, x}), PLAIT_INVALID_ARGUMENT,
                R"(input 1 "y": the tensor has been donated)");
+}
+
+TEST(Trace, HoldsWhatRanSinceTheLastOne) {
+  const ScratchFolder folder;
+  const Bound example(client::example_module(), {.others = {.trace_limit = 100}});
+  const auto trace = [&] {
+    check(plait_context_write_trace(example.context, folder.path("trace.json").c_str()));
+    return folder.read("trace.json");
+  };
+  const Tensor x(Numbers{1});
+  example.call("thread", {});
+  check(plait_context_write_trace(example.context, nullptr));
+  example.call("main", {x, x});
+  EXPECT_NE(Handle<plait_error>(
+                plait_context_write_trace(example.context, folder.path("no/folder").c_str()))
+                .get(),
+            nullptr);
+  using testing::HasSubstr;
+  EXPECT_THAT(trace(), AllOf(HasSubstr(R"("name":"adding")"), HasSubstr(R"("to":"right")"),
+                             Not(HasSubstr("identifying"))));
+  EXPECT_THAT(trace(), Not(HasSubstr("adding")));
+  EXPECT_FAILS(check(plait_context_write_trace(Bound().context, nullptr)), PLAIT_INVALID_ARGUMENT,
+               "no trace_limit");
 }
 
 TEST(Log, TellsOfBindingsCopiesAndFailures) {

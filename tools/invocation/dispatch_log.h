@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tools/invocation/recording.h"
+#include "runtime/trace/recording.h"
 
 namespace plait::tools {
 

@@ -1,33 +1,19 @@
-// Ownership and errors of the C API, in C++ terms.
+// The C++ wrapper's handles, with errors thrown as the rest of the project throws them.
 #pragma once
 
-#include <plait/plait.h>
-
-#include <memory>
+#include <plait/plait.hpp>
 
 #include "base/error.h"
 
 namespace plait::tools {
 
-struct Release {
-  void operator()(plait_error* error) const { plait_error_release(error); }
-  void operator()(const plait_machine_info* machine) const { plait_machine_release(machine); }
-  void operator()(plait_module* module) const { plait_module_release(module); }
-  void operator()(plait_parameters* file) const { plait_parameters_release(file); }
-  void operator()(plait_context* context) const { plait_context_release(context); }
-  void operator()(plait_tensor* tensor) const { plait_tensor_release(tensor); }
-  void operator()(plait_semaphore* semaphore) const { plait_semaphore_release(semaphore); }
-  void operator()(plait_cancel_token* token) const { plait_cancel_token_release(token); }
-};
-
-template <typename T>
-using Handle = std::unique_ptr<T, Release>;
+using plait::Handle;
 
 // Throws what a call returned, unless it succeeded.
-inline void check(plait_error* result) {
-  const Handle<plait_error> error(result);
-  if (!error) return;
-  throw Error(static_cast<ErrorCode>(plait_error_code(result)), plait_error_message(result));
+inline void check(plait_error* result) try {
+  plait::check(result);
+} catch (const Exception& error) {
+  throw Error(static_cast<ErrorCode>(error.code()), error.what());
 }
 
 // Calls a function of the C API whose last parameter receives a handle.

@@ -9,10 +9,10 @@
 
 #include "base/device_spec.h"
 #include "base/text.h"
+#include "runtime/trace/trace.h"
 #include "tools/invocation/arguments.h"
 #include "tools/invocation/dispatch_log.h"
 #include "tools/invocation/time_profile.h"
-#include "tools/invocation/trace.h"
 #include "tools/values/tensor_text.h"
 
 namespace plait::tools {

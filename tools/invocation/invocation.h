@@ -4,10 +4,10 @@
 #include <chrono>
 
 #include "base/atomic_file.h"
+#include "runtime/trace/recording.h"
 #include "tools/invocation/handles.h"
 #include "tools/invocation/interruption.h"
 #include "tools/invocation/invocation_flags.h"
-#include "tools/invocation/recording.h"
 #include "tools/values/value_writer.h"
 
 namespace plait::tools {

@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-#include "tools/invocation/recording.h"
+#include "runtime/trace/recording.h"
 
 namespace plait::tools {
 

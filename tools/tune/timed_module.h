@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "compiler/pipeline/compile.h"
+#include "runtime/trace/recording.h"
 #include "tools/invocation/handles.h"
-#include "tools/invocation/recording.h"
 #include "tools/tune/tuning_file.h"
 
 namespace plait::tools {

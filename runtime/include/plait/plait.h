@@ -355,6 +355,9 @@ typedef struct plait_context_options {
   // Optional. Gets `user_data` and one line, which is valid until it returns, and may be called
   // from several threads at once. The library itself prints nothing.
   void (*on_log)(void* user_data, plait_log_level level, const char* message);
+  // If positive, the context records about this many dispatches and operations at most, for
+  // plait_context_write_trace. Recording takes time, and allocates.
+  int64_t trace_limit;
 } plait_context_options;
 
 // Binds a module's logical devices to physical ones, and places its code and weights on them.
@@ -374,6 +377,12 @@ PLAIT_API const plait_device_info* plait_context_device(const plait_context* con
 // The most of that device's memory that has been in use at once, as its budget counts it: not what
 // it reads in place from the host. 0 past the last device.
 PLAIT_API int64_t plait_context_peak_bytes(const plait_context* context, size_t index);
+
+// Writes the work that has ended since the context was made, or since the last time, to a file in
+// Chrome's trace format, and forgets it. With a NULL path, it only forgets. The file appears whole
+// or not at all. Fails with PLAIT_INVALID_ARGUMENT if the context has no `trace_limit`, and with
+// the system's reason if the file cannot be written.
+PLAIT_MAY_FAIL plait_error* plait_context_write_trace(plait_context* context, const char* path);
 
 // Gives the globals of the context's modules their initial values, which also makes good a loss of
 // state. It does not block, and takes effect after the calls that are using the state or are in
@@ -572,7 +581,8 @@ typedef struct plait_call {
   plait_tensor* const* destinations;
   // Optional. For each input, whether the caller gives it up. Unless the inputs are refused, its
   // handle is then good only for releasing. A `consumed` input is worked on in place if it is
-  // writable and no other call or DLPack export is using it; a result may then lie in its memory.
+  // writable and no other call or DLPack export is using it. A result or a global may then lie in
+  // its memory, until the tensor's `release` callback.
   const uint8_t* donated;
 } plait_call;
 

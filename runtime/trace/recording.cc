@@ -1,9 +1,9 @@
-#include "tools/invocation/recording.h"
+#include "runtime/trace/recording.h"
 
 #include <new>
 #include <utility>
 
-namespace plait::tools {
+namespace plait {
 
 std::vector<const Recording::Operation*> Recording::producers_of(const Operation& operation) const {
   std::vector<const Operation*> producers;
@@ -56,4 +56,4 @@ Recording Recorder::stop(const plait_context* context) {
   return recording;
 }
 
-}  // namespace plait::tools
+}  // namespace plait

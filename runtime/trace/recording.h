@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace plait::tools {
+namespace plait {
 
 struct Recording {
   // In these two, the members here replace the pointers of the C structs.
@@ -29,8 +29,10 @@ struct Recording {
     std::string spec;
   };
 
-  // -1 is the host.
-  std::string device_name(int64_t index) const { return index < 0 ? "host" : devices[index].name; }
+  // -1 is the host. An input may lie on a device of another context.
+  std::string device_name(int64_t index) const {
+    return index < 0 ? "host" : index < std::ssize(devices) ? devices[index].name : "elsewhere";
+  }
   // Those that `operation` waited for, if they were recorded.
   std::vector<const Operation*> producers_of(const Operation& operation) const;
 
@@ -62,4 +64,4 @@ class Recorder {
   bool out_of_memory_ = false;
 };
 
-}  // namespace plait::tools
+}  // namespace plait
