@@ -1,9 +1,9 @@
 #include "compiler/passes/winograd.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <map>
+#include <ranges>
 
 #include "compiler/codegen/contraction.h"
 #include "compiler/ir/cases.h"
@@ -18,6 +18,7 @@ using ir::ValueId;
 using Exprs = std::vector<Expr>;
 
 constexpr int kFilterTaps = WinogradTransforms::kTaps;
+constexpr int kLongestDilation = 32;
 
 // Times, in those of one operation of a matrix product.
 constexpr double kTimePerWeight = 56;       // To bring it from memory.
@@ -48,8 +49,9 @@ Expr with_values(const Expr& expr, std::span<const Expr> variables, std::span<co
 struct Sliding {
   Contraction contraction;
   Exprs images;  // The other rows.
-  // For each tap, its row; and a variable for their sum.
+  // For each tap: its row, how far a step of it goes along that, and a variable for their sum.
   Exprs positions;
+  std::vector<int64_t> dilations;
   Exprs reaches;
   // Of three axes, the first keeps its taps, and its row is the last of the images. For the input,
   // that is replaced by its reach.
@@ -74,22 +76,28 @@ std::optional<Sliding> match_sliding(const ir::Function& function, const Op& op)
                      .input = term.operand(term.operand(0) == contraction->column_operand ? 1 : 0)};
   for (const Expr& tap : contraction->taps) {
     if (extent_of(tap) != Expr(kFilterTaps)) return std::nullopt;
-    const auto slides_with_tap = [&](const Expr& row) {
+    const auto slides_by = [&](const Expr& row, int64_t dilation) {
       const Expr reach = ir::variable(ir::kMaxAxes + static_cast<int>(sliding.reaches.size()),
-                                      extent_of(row) + kFilterTaps - 1);
+                                      extent_of(row) + (kFilterTaps - 1) * dilation);
       const Expr by_reach = with_values(sliding.input, Exprs{row, tap}, Exprs{reach, 0});
-      if (substitute(by_reach, reach.id(), row + tap) != sliding.input) return false;
+      if (substitute(by_reach, reach.id(), row + tap * dilation) != sliding.input) return false;
       sliding.input = by_reach;
       sliding.positions.push_back(row);
+      sliding.dilations.push_back(dilation);
       sliding.reaches.push_back(reach);
       return true;
     };
-    const auto row = std::ranges::find_if(sliding.images, slides_with_tap);
+    const auto row = std::ranges::find_if(sliding.images, [&](const Expr& image) {
+      return std::ranges::any_of(std::views::iota(1, kLongestDilation + 1),
+                                 std::bind_front(slides_by, image));
+    });
     if (row == sliding.images.end()) return std::nullopt;
     sliding.images.erase(row);
   }
   sliding.input_images = sliding.images;
   if (contraction->taps.size() == 3) {
+    if (sliding.dilations.front() != 1) return std::nullopt;
+    sliding.dilations.erase(sliding.dilations.begin());
     sliding.kept_taps = {contraction->taps.front()};
     sliding.images.push_back(sliding.positions.front());
     sliding.input_images.push_back(sliding.reaches.front());
@@ -99,14 +107,22 @@ std::optional<Sliding> match_sliding(const ir::Function& function, const Op& op)
   return sliding;
 }
 
+// A dilated tile has gaps, which the tiles beside it fill.
+Expr tiles_along(const Sliding& sliding, size_t axis, int outputs) {
+  const int64_t dilation = sliding.dilations[axis];
+  return ceil_div(extent_of(sliding.positions[axis]), outputs * dilation) * dilation;
+}
+
 // With tiles of `outputs` along each axis, or directly for 0.
 double time_with(const Sliding& sliding, int outputs) {
   const auto depth = static_cast<double>(typical_extent(sliding.contraction.depth));
   const auto columns = static_cast<double>(typical_extent(sliding.contraction.column));
   auto tiles = static_cast<double>(typical_count(extents_of(sliding.images)));
   double points = 1;
-  for (const Expr& position : sliding.positions) {
-    tiles *= std::ceil(static_cast<double>(typical_extent(position)) / std::max(outputs, 1));
+  for (size_t axis = 0; axis < sliding.positions.size(); ++axis) {
+    const Expr count =
+        outputs == 0 ? extent_of(sliding.positions[axis]) : tiles_along(sliding, axis, outputs);
+    tiles *= static_cast<double>(typical_count({&count, 1}));
     points *= outputs == 0 ? kFilterTaps : outputs + kFilterTaps - 1;
   }
   const auto [shorter, longer] = std::minmax({2 * tiles, kTimePerWeight});
@@ -142,9 +158,7 @@ class WinogradForm {
         images_(extents_of(sliding_.images)),
         points_(sliding_.positions.size(), transforms_.points()),
         next_dispatch_(next_dispatch) {
-    for (const Expr& position : sliding_.positions) {
-      tiles_.push_back(ceil_div(extent_of(position), outputs));
-    }
+    for (size_t n = 0; n < rank(); ++n) tiles_.push_back(tiles_along(sliding_, n, outputs));
   }
 
   // Gives the original's element, as a load from the last of them.
@@ -157,8 +171,11 @@ class WinogradForm {
       function_.ops[value].dispatch = function_.ops[inputs].dispatch;
     }
     Exprs index = sliding_.images;
-    for (const Expr& position : sliding_.positions) {
-      index.insert(index.end(), {floor_div(position, side()), mod(position, side())});
+    for (size_t n = 0; n < rank(); ++n) {
+      const int64_t dilation = sliding_.dilations[n];
+      const Expr step = floor_div(sliding_.positions[n], dilation);
+      index.push_back(floor_div(step, side()) * dilation + mod(sliding_.positions[n], dilation));
+      index.push_back(mod(step, side()));
     }
     index.push_back(column_);
     return function_.load(results, std::move(index));
@@ -182,6 +199,11 @@ class WinogradForm {
 
   int side() const { return transforms_.outputs(); }
   size_t rank() const { return points_.size(); }
+
+  Expr place_in(size_t axis, const Expr& tile, const Expr& offset) const {
+    const int64_t dilation = sliding_.dilations[axis];
+    return (floor_div(tile, dilation) * side() + offset) * dilation + mod(tile, dilation);
+  }
 
   // If so, a workgroup takes a row of tiles through all three steps while they are in its cache.
   // It then needs all the weights for just those tiles.
@@ -230,7 +252,7 @@ class WinogradForm {
       Exprs reaches;
       Expr is_inside = ir::boolean(true);
       for (size_t n = 0; n < rank(); ++n) {
-        reaches.push_back(tile[n] * side() + offsets[n]);
+        reaches.push_back(place_in(n, tile[n], offsets[n]));
         is_inside = is_inside & less(reaches[n], extent_of(sliding_.reaches[n]));
       }
       const Expr input = with_values(
@@ -303,7 +325,8 @@ class WinogradForm {
       tile.push_back(pair[0]);
       cases.push_back(pair[1]);
       // Nothing reads the overhang, but the epilogue's loads must stay in bounds there.
-      positions.push_back(min(pair[0] * side() + pair[1], extent_of(position) - 1));
+      positions.push_back(
+          min(place_in(positions.size(), pair[0], pair[1]), extent_of(position) - 1));
     }
     const auto element = [&](const Exprs& point) {
       return function_.load(products, joined({image, tile, point, Exprs{axes.last()}}));

@@ -64,13 +64,22 @@ def test_winograd_matches_in_three_dimensions(compare, shape):
     assert "Winograd" in compare(nodes, sizes=sizes, x=shape, w=filters(48, 64, 3, 3, 3))
 
 
+@pytest.mark.parametrize("shape", [(1, 64, 45, 46), ("n", 64, "h", "k")])
+def test_winograd_matches_with_dilations(compare, shape):
+    nodes = "a = Conv<dilations=[2,3], pads=[2,3,2,3]>(x, w); r = Add(a, x); "
+    nodes += "y = Conv<dilations=[4,1], pads=[4,0,4,2]>(r, w)"
+    sizes = [{"n": 2, "h": 11, "k": 13}, {"n": 1, "h": 1, "k": 1}]
+    steps = compare(nodes, sizes=sizes, x=shape, w=filters(64, 64, 3, 3))
+    assert steps.count("Winograd tiles") == 2
+
+
 @pytest.mark.parametrize(
     ("node", "flag"),
     [
         (SAME, "--no-winograd"),
         (SAME, "--device=cpu,budget=1GiB"),
         ("Conv<strides=[2,1]>", "--device=cpu"),
-        ("Conv<dilations=[1,2]>", "--device=cpu"),
+        ("Conv<dilations=[19,19]>", "--device=cpu"),
     ],
 )
 def test_other_convolutions_stay_direct(compare, node, flag):
