@@ -89,11 +89,11 @@ class DispatchLowering {
     return ranges;
   }
 
-  std::vector<Range> share_out(std::span<const Expr> axes, std::span<const int64_t> sizes) {
+  std::vector<Range> share_out(std::span<const Expr> axes, const ir::Shape& sizes) {
     std::vector<Share> shares;
     for (size_t axis = 0; axis < axes.size(); ++axis)
       shares.push_back({extent_of(axes[axis]), sizes[axis]});
-    result_.schedule.push_back(fmt::format("workgroups take [{}] of {}", fmt::join(sizes, ", "),
+    result_.schedule.push_back(fmt::format("workgroups take {} of {}", ir::to_string(sizes),
                                            ir::to_string(extents_of(axes))));
     return share_out(shares);
   }
@@ -115,14 +115,22 @@ class DispatchLowering {
     const NestSchedule schedule = schedule_for(nest);
     const std::vector<int64_t> sizes =
         schedule.shares(choices_, nest.axes, work_per_point(nest.axes));
-    schedule.lower(builder_, nest, share_out(nest.axes, sizes));
+    const VectorSchedule& vectors = schedule.vectors;
+    const ir::Shape scaled = scale_shares(nest.axes, sizes, work_of_terms(extents_of(nest.reduced)),
+                                          vectors.variable, [&](const Expr& axis) {
+                                            return schedule.granule(axis) *
+                                                   (axis == vectors.variable ? vectors.unroll : 1);
+                                          });
+    schedule.lower(builder_, nest, share_out(nest.axes, scaled));
   }
 
   void lower_one_sort() {
     const SortRows rows(function_, dispatch_.ops[0], addressing_);
     const std::vector<int64_t> sizes =
         choose_shares(choices_, rows.axes(), work_per_point(rows.axes()), {}, 1);
-    lower_sort(builder_, rows, share_out(rows.axes(), sizes));
+    const ir::Shape scaled =
+        scale_shares(rows.axes(), sizes, rows.length(), {}, [](const Expr&) { return 1; });
+    lower_sort(builder_, rows, share_out(rows.axes(), scaled));
   }
 
   void lower_one_contraction(TiledContraction tiled) {
@@ -179,13 +187,21 @@ class DispatchLowering {
     }
     const std::vector<int64_t> sizes =
         choose_shares(choices_, shared, work_per_point(shared), row_, granule);
-    const std::vector<Range> ranges = share_out(shared, sizes);
+    // Tiles need to know the most rows that they get.
+    const bool has_tiles =
+        std::ranges::any_of(stages, [](const Stage& stage) { return stage.tiled.has_value(); });
+    const ir::Shape scaled =
+        has_tiles
+            ? ir::Shape(sizes.begin(), sizes.end())
+            : scale_shares(shared, sizes, work_beyond(function_, dispatch_.ops, shared_rank_), row_,
+                           [&](const Expr& axis) { return axis == row_ ? granule : 1; });
+    const std::vector<Range> ranges = share_out(shared, scaled);
     const Range rows = row_ ? ranges.back() : Range::whole(1);
     const int64_t most_rows = row_ ? sizes.back() : 1;
     builder_.assign(first_row_, rows.begin);
     for (const auto& [value, address] : temporaries) {
       const Expr count = ir::element_count(std::span(op(value).type.shape).subspan(shared_rank_));
-      const Expr held_rows = row_ ? min(extent_of(row_), most_rows) : 1;
+      const Expr held_rows = row_ ? min(extent_of(row_), scaled.back()) : 1;
       builder_.assign(address,
                       ir::address(builder_.scratch(op(value).type.element, count * held_rows), 0));
     }

@@ -115,6 +115,44 @@ std::vector<int64_t> schedule_workgroups(std::span<const Expr> axes, double work
   return shares;
 }
 
+Expr work_of_terms(std::span<const Expr> extents) {
+  constexpr int kTermsWorthOneStore = 4;
+  return ir::element_count(extents) + kTermsWorthOneStore;
+}
+
+Expr work_beyond(const ir::Function& function, std::span<const ir::ValueId> ops, int rank) {
+  Expr work = 0;
+  for (const ir::ValueId value : ops) {
+    const ir::Op& op = function.ops[value];
+    work = work + ir::element_count(std::span(op.type.shape).subspan(rank)) *
+                      work_of_terms(op.reduction ? op.reduction->extents : ir::Shape());
+  }
+  return work;
+}
+
+std::vector<Expr> scale_shares(std::span<const Expr> axes, std::span<const int64_t> shares,
+                               Expr work_per_point, const Expr& first,
+                               const std::function<int(const Expr& axis)>& granule) {
+  // Beyond this, a product with a share could overflow.
+  constexpr int64_t kMostWork = int64_t{1} << 32;
+  std::vector<Expr> scaled(shares.begin(), shares.end());
+  const auto scale = [&](size_t axis) {
+    const Expr work = min(max(work_per_point, 1), kMostWork);
+    if (!work.as_integer()) {
+      const int unit = granule(axes[axis]);
+      const int64_t budget = std::min(shares[axis] / unit, kMostWork / 4) * ir::typical_value(work);
+      scaled[axis] = max(floor_div(budget, work), 1) * unit;
+    }
+    work_per_point = work * min(extent_of(axes[axis]), scaled[axis]);
+  };
+  const size_t innermost = std::ranges::find(axes, first) - axes.begin();
+  if (innermost < axes.size()) scale(innermost);
+  for (size_t axis = axes.size(); axis-- > 0;) {
+    if (axis != innermost) scale(axis);
+  }
+  return scaled;
+}
+
 std::string ContractionSchedule::to_string() const {
   return fmt::format(
       "tiles of {} x {}; blocks of {} rows, {} panels, {} taps, depth {}; neighbours share {}",

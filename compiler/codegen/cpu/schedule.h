@@ -2,6 +2,7 @@
 // choice gives the right result at every shape; typical dimensions only make it a fast one.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,19 @@ VectorSchedule schedule_vectors(const Nest& nest, const CpuTarget& target);
 // `granule`.
 std::vector<int64_t> schedule_workgroups(std::span<const ir::Expr> axes, double work_per_point,
                                          const ir::Expr& vector_axis, int granule);
+
+// A dimension that is in proportion to the work of `ops` for one point of their first `rank` axes.
+ir::Expr work_beyond(const ir::Function& function, std::span<const ir::ValueId> ops, int rank);
+// The same for one result that has so many terms.
+ir::Expr work_of_terms(std::span<const ir::Expr> extents);
+
+// Keeps a workgroup's work the same at every shape. Gives `shares` at typical dimensions, and
+// elsewhere shrinks each as far as the work for one step along its axis grows, or the reverse. Each
+// stays a multiple of its axis's `granule`. The axis `first`, if there is one, lies within all
+// others.
+std::vector<ir::Expr> scale_shares(std::span<const ir::Expr> axes, std::span<const int64_t> shares,
+                                   ir::Expr work_per_point, const ir::Expr& first,
+                                   const std::function<int(const ir::Expr& axis)>& granule);
 
 struct ContractionSchedule {
   RegisterTile tile;
