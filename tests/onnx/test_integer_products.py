@@ -35,32 +35,29 @@ def as_floats(nodes, values, arrays):
     return reference.expected_outputs(model, floats)[0].astype(np.int32)
 
 
+def case(nodes, **values):
+    return nodes, values
+
+
 PADDED = "y = ConvInteger<pads=[1,2,0,1], strides=[1,2]"
 # fmt: off
 CASES = {
-    "weights": ("y = MatMulInteger(x, w, p)",
-                dict(x=steps("uint8", "n", 64), w=constant("int8", 64, 70), p=steps("uint8"))),
-    "odd-and-deep": ("y = MatMulInteger(x, w, p, q)",
-                     dict(x=steps("int8", 2, "n", 3203), w=constant("uint8", 3203, 19),
-                          p=np.int8(-7), q=constant("uint8", 19))),
-    "dynamic": ("y = MatMulInteger(x, w, p, q)",
-                dict(x=steps("uint8", 2, "n", "m"), w=steps("uint8", 2, "m", 33),
-                     p=steps("uint8"), q=steps("uint8"))),
-    "extremes": ("y = MatMulInteger(x, w)",
-                 dict(x=integers(255, 256, "n", 4100, dtype="uint8"),
-                      w=np.tile(np.int8([-128, 127]), (4100, 9)))),
-    "image": (PADDED + ">(x, w, p)",
-              dict(x=steps("uint8", 2, 3, 5, "m"), w=constant("int8", 20, 3, 3, 3),
-                   p=np.uint8(201))),
-    "groups": (PADDED + ", group=2>(x, w, p, q)",
-               dict(x=steps("int8", "n", 16, 4, 5), w=constant("int8", 34, 8, 3, 3),
-                    p=steps("int8"), q=constant("int8", 34))),
-    "odd-groups": (PADDED + ", group=3>(x, w, p)",
-                   dict(x=steps("uint8", 1, 15, 4, 5), w=constant("uint8", 18, 5, 3, 3),
-                        p=np.uint8(9))),
-    "depthwise": (PADDED + ", group=21>(x, w, p, q)",
-                  dict(x=steps("uint8", 1, 21, 6, "m"), w=constant("uint8", 21, 1, 3, 3),
-                       p=np.uint8(77), q=np.uint8(130))),
+    "weights": case("y = MatMulInteger(x, w, p)", x=steps("uint8", "n", 64),
+                    w=constant("int8", 64, 70), p=steps("uint8")),
+    "odd-and-deep": case("y = MatMulInteger(x, w, p, q)", x=steps("int8", 2, "n", 3203),
+                         w=constant("uint8", 3203, 19), p=np.int8(-7), q=constant("uint8", 19)),
+    "dynamic": case("y = MatMulInteger(x, w, p, q)", x=steps("uint8", 2, "n", "m"),
+                    w=steps("uint8", 2, "m", 33), p=steps("uint8"), q=steps("uint8")),
+    "extremes": case("y = MatMulInteger(x, w)", x=integers(255, 256, "n", 4100, dtype="uint8"),
+                     w=np.tile(np.int8([-128, 127]), (4100, 9))),
+    "image": case(PADDED + ">(x, w, p)", x=steps("uint8", 2, 3, 5, "m"),
+                  w=constant("int8", 20, 3, 3, 3), p=np.uint8(201)),
+    "groups": case(PADDED + ", group=2>(x, w, p, q)", x=steps("int8", "n", 16, 4, 5),
+                   w=constant("int8", 34, 8, 3, 3), p=steps("int8"), q=constant("int8", 34)),
+    "odd-groups": case(PADDED + ", group=3>(x, w, p)", x=steps("uint8", 1, 15, 4, 5),
+                       w=constant("uint8", 18, 5, 3, 3), p=np.uint8(9)),
+    "depthwise": case(PADDED + ", group=21>(x, w, p, q)", x=steps("uint8", 1, 21, 6, "m"),
+                      w=constant("uint8", 21, 1, 3, 3), p=np.uint8(77), q=np.uint8(130)),
 }
 # fmt: on
 

@@ -69,7 +69,9 @@ def test_parameters_are_narrowed_at_load(
     tuned = TABLE * np.float32(1e6)
     safetensors.numpy.save_file({"w": tuned}, file)
     actual = run_module(module, TOKENS, f"--parameters={file}")
-    assert 1e-5 < error_from(make_model(TIED, i=integers(0, 1, "n"), w=tuned), TOKENS, actual) < most
+    assert (
+        1e-5 < error_from(make_model(TIED, i=integers(0, 1, "n"), w=tuned), TOKENS, actual) < most
+    )
 
 
 @pytest.mark.parametrize("flag", [flag for flag, _, _ in FLAGS])
