@@ -14,8 +14,11 @@ constexpr size_t kMostIdleBytes = size_t{4} << 20;
 constexpr size_t kMostSpareBytes = size_t{64} << 10;
 constexpr size_t kMostPrefetched = 512;
 
-// Blocks pass from thread to thread, so no two share a cache line.
+// A pool's blocks pass from thread to thread, so no two share a cache line. Others do without, as
+// the heap takes several times as long to align a block as to find one.
 constexpr std::align_val_t kBlockAlignment{kCacheLine};
+constexpr int kUnpooled = -1;
+static_assert(__STDCPP_DEFAULT_NEW_ALIGNMENT__ >= BlockPool::kAlignment);
 
 size_t block_bytes(int size_class) { return kCacheLine << size_class; }
 
@@ -26,12 +29,15 @@ struct alignas(BlockPool::kAlignment) BlockPool::Header {
     BlockPool* pool;  // While it is in use. Null if it goes back to the heap.
     Header* next;     // While it is idle.
   };
-  int size_class;
+  int size_class;  // Or kUnpooled.
 
   static Header* make(size_t bytes, int size_class) {
     return new (::operator new(bytes, kBlockAlignment)) Header{{nullptr}, size_class};
   }
-  void destroy() noexcept { ::operator delete(this, kBlockAlignment); }
+  void destroy() noexcept {
+    if (size_class == kUnpooled) return ::operator delete(this);
+    ::operator delete(this, kBlockAlignment);
+  }
 };
 
 BlockPool::~BlockPool() {
@@ -50,7 +56,7 @@ void BlockPool::dispose() noexcept {
 void* BlockPool::allocate(BlockPool* pool, size_t bytes) {
   const int size_class = std::bit_width((bytes + sizeof(Header) - 1) / kCacheLine);
   if (pool == nullptr || size_class >= kSizeClasses) {
-    return Header::make(bytes + sizeof(Header), 0) + 1;
+    return new (::operator new(bytes + sizeof(Header))) Header{{nullptr}, kUnpooled} + 1;
   }
   Header* block = pool->take(size_class);
   if (block == nullptr) block = pool->grow(size_class);

@@ -20,6 +20,7 @@ BlockingCall::~BlockingCall() {
   }
   for (Scheduler* scheduler : more_schedulers_) scheduler->cancel(this);
   if (unfinished_.fetch_sub(1, std::memory_order_acq_rel) == 1) return;
+  mailbox_.lower(Mailbox::kResolved);  // An interruption may have found no wait to end.
   for (; !mailbox_.lower(Mailbox::kClosed); mailbox_.wait(spin_)) {
     while (Mailbox::Letter* letter = mailbox_.take()) static_cast<Operation*>(letter)->finish();
   }
@@ -32,8 +33,14 @@ void BlockingCall::wait(Timepoints timepoints) {
   } else {
     next_operation();  // None will come, so this only waits.
   }
+  if (interrupted_.load(std::memory_order_relaxed)) fail(ErrorCode::kCancelled, "interrupted");
   if (!resolved_) fail(ErrorCode::kDeadlineExceeded, "the deadline passed with work unfinished");
   waiter.conclude();
+}
+
+void BlockingCall::interrupt() noexcept {
+  interrupted_.store(true, std::memory_order_relaxed);
+  mailbox_.raise(Mailbox::kResolved);
 }
 
 Operation* BlockingCall::next_operation() noexcept {

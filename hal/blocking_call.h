@@ -35,6 +35,10 @@ class BlockingCall {
   // Returns when all are reached. Throws the cause if one fails, or else kDeadlineExceeded.
   void wait(Timepoints timepoints);
 
+  // Makes the present or the next wait throw kCancelled. Any thread may call it, while it knows
+  // that the destructor has not begun.
+  void interrupt() noexcept;
+
   // For Driver::stand_in: blocks until there is an operation to run, or the wait is over (null).
   Operation* next_operation() noexcept;
 
@@ -59,7 +63,8 @@ class BlockingCall {
 
   alignas(kCacheLine) Mailbox mailbox_;
   std::atomic<bool> occupied_{false};  // It holds an operation that other queues could have taken.
-  bool resolved_ = false;              // The last wait ended before the deadline.
+  std::atomic<bool> interrupted_{false};
+  bool resolved_ = false;  // The last wait ended before the deadline.
   alignas(kCacheLine) std::atomic<int64_t> unfinished_{1};  // One more, until the destructor.
 };
 

@@ -169,8 +169,8 @@ void Call::start_watch(const plait_call& request) {
       host_.blocking == nullptr && (function_->signature().has_control_flow || !lending_.is_idle());
   if (request.timeout_ns == 0 && request.cancel_token == nullptr && !may_leave_work) return;
   const hal::TimelinePool& timelines = host_.binding.timelines();
-  watch_ = Ref(new (timelines.blocks())
-                   Watch({*function_, inputs_, wait_.get(), stack_.invocations(), timelines}));
+  watch_ = Ref(new (timelines.blocks()) Watch(
+      {*function_, inputs_, wait_.get(), stack_.invocations(), timelines, host_.blocking}));
   host_.cancellation = &watch_->work();
   watch_->begin(request, *context_->watchdog_);
 }
@@ -180,8 +180,8 @@ Ref<hal::Fence> Call::gate(const hal::Fence* fence) {
 }
 
 void Call::block_until(const hal::Fence* fence) {
-  const Ref<hal::Fence> gated = gate(fence);
-  host_.blocking->wait(hal::timepoints_of(gated ? gated.get() : fence));
+  gate(fence);
+  host_.blocking->wait(hal::timepoints_of(fence));
 }
 
 void Call::run_blocking() {

@@ -66,10 +66,12 @@ void Watch::poll() {
 }
 
 Ref<hal::Fence> Watch::enter_wait(const hal::Fence* fence, bool for_state) {
-  Ref<hal::Fence> gate = latch(subject_.timelines, hal::timepoints_of(fence));
+  Ref<hal::Fence> gate =
+      subject_.blocking != nullptr ? nullptr : latch(subject_.timelines, hal::timepoints_of(fence));
   const std::scoped_lock lock(mutex_);
   if (cause_) throw hal::unshared(*cause_);
   in_bytecode_ = false;
+  in_wait_ = fence != nullptr;
   waits_for_state_ = for_state;
   return gate_ = std::move(gate);
 }
@@ -82,6 +84,7 @@ void Watch::trip(ErrorCode code) noexcept {
     if (ended_ || cause_) return;
     cause_ = explain(code);
     for (vm::Invocation& invocation : subject_.invocations) invocation.cancel();
+    if (subject_.blocking != nullptr) subject_.blocking->interrupt();
     gate = gate_;
   }
   work_->cancel(*cause_);
@@ -108,7 +111,7 @@ std::string Watch::describe_state() const {
                        quote(subject_.function.inputs[i]->name));
   }
   std::string devices = work_->describe();
-  if (!in_bytecode_ && devices.empty() && gate_) return "the host was waiting between two steps";
+  if (!in_bytecode_ && devices.empty() && in_wait_) return "the host was waiting between two steps";
   if (!in_bytecode_) return devices;
   return devices + (devices.empty() ? "" : " and ") + "the host was running bytecode";
 }

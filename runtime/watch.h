@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/ref.h"
+#include "hal/blocking_call.h"
 #include "hal/cancellation.h"
 #include "hal/fence.h"
 #include "hal/linked_list.h"
@@ -35,6 +36,7 @@ class Watch final : public Object, public hal::Recycled {
     const hal::Fence* wait;  // May be null.
     std::span<vm::Invocation> invocations;
     const hal::TimelinePool& timelines;
+    hal::BlockingCall* blocking;  // Null unless the call blocks.
   };
 
   explicit Watch(const Subject& subject)
@@ -52,7 +54,8 @@ class Watch final : public Object, public hal::Recycled {
 
   // The call says what it is about to do: run bytecode, or wait. Both throw if it has been tripped.
   void enter_bytecode();
-  // The result follows `fence`, but also fails when this is tripped.
+  // The result follows `fence`, but also fails when this is tripped. For a blocking call it is
+  // null, and the wait is interrupted instead.
   Ref<hal::Fence> enter_wait(const hal::Fence* fence, bool for_state = false);
   // Throws if it has been tripped. Thread-safe.
   void poll();
@@ -77,6 +80,7 @@ class Watch final : public Object, public hal::Recycled {
   std::mutex mutex_;
   bool ended_ = false;
   bool in_bytecode_ = false;
+  bool in_wait_ = false;
   bool waits_for_state_ = false;
   Ref<hal::Fence> gate_;  // What enter_wait() gave last.
   std::optional<Error> cause_;
