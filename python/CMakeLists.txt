@@ -15,8 +15,8 @@ if(Python_FOUND)
   find_package(nanobind CONFIG QUIET
     HINTS ${plait_cache}/nanobind/nanobind/cmake ${Python_SITELIB}/nanobind/cmake)
 endif()
-if(NOT Python_FOUND OR NOT nanobind_FOUND)
-  set(missing "Python 3.11 or later with its headers, or nanobind, was not found")
+if(NOT Python_FOUND OR NOT nanobind_FOUND OR NOT PLAIT_DLPACK_HEADERS)
+  set(missing "Python 3.11 or later with its headers, nanobind or dlpack.h was not found")
   if(SKBUILD)
     message(FATAL_ERROR "${missing}.")
   endif()
@@ -27,11 +27,13 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/plait)
 
 nanobind_add_module(_native NB_DOMAIN plait NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/arrays.cc native/context.cc native/description.cc native/function.cc native/handles.cc
-  native/host_function.cc native/interpreter.cc native/interrupt.cc native/module.cc)
+  native/arrays.cc native/context.cc native/description.cc native/dlpack.cc native/function.cc
+  native/handles.cc native/host_function.cc native/interpreter.cc native/interrupt.cc
+  native/module.cc native/operands.cc native/pending_call.cc)
 plait_build_by_folder(_native)
 plait_expose_folder(_native python/native)
 target_link_libraries(_native PRIVATE plait)
+target_include_directories(_native SYSTEM PRIVATE ${PLAIT_DLPACK_HEADERS})
 set_target_properties(_native PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH "$ORIGIN/lib")

@@ -4,21 +4,18 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstddef>
-#include <string>
-#include <tuple>
-#include <vector>
+#include <utility>
 
+#include "python/native/arrays.h"
 #include "python/native/description.h"
-#include "python/native/host_function.h"
+#include "python/native/dlpack.h"
 #include "python/native/interpreter.h"
 
 namespace plait::python {
 namespace {
 
-struct Parameters {
-  Owned<plait_parameters> handle;
-};
+// Dispatches and operations: some hundreds of megabytes.
+constexpr int64_t kMostEventsInTrace = 1'000'000;
 
 // Loads from `path`, or else from a copy of `contents`: the runtime may let go of that on any
 // thread, and a module needs more alignment than Python promises.
@@ -55,48 +52,52 @@ Parameters load_parameters(const nb::bytes& path, nb::handle contents, const std
 
 template <typename Items, typename Get>
 auto collect(const Items& items, Get get) {
-  std::vector<decltype(get(items[0]))> pointers;
-  pointers.reserve(items.size());
-  for (const auto& item : items) pointers.push_back(get(item));
-  return pointers;
+  std::vector<decltype(get(*items.begin()))> collected;
+  collected.reserve(items.size());
+  for (const auto& item : items) collected.push_back(get(item));
+  return collected;
 }
 
-Context create_context(
-    const Module& module, const std::vector<std::string>& devices,
-    const std::vector<Parameters*>& parameters, const std::vector<Module*>& dependencies,
-    const std::vector<std::tuple<std::string, std::string, nb::handle>>& host_functions,
-    uint64_t seed) {
-  const auto handle_of = [](const auto* object) { return object->handle.get(); };
-  const auto specs = collect(devices, [](const std::string& spec) { return spec.c_str(); });
-  const auto files = collect(parameters, handle_of);
-  const auto modules = collect(dependencies, handle_of);
-  const auto functions = collect(host_functions, [](const auto& function) {
-    const auto& [name, signature, callable] = function;
-    return host_function(name.c_str(), signature.c_str(), callable);
-  });
-  const auto addresses = collect(functions, [](const auto& function) { return &function; });
-  const plait_context_options options = {.struct_size = sizeof options,
-                                         .device_count = specs.size(),
-                                         .device_specs = specs.data(),
-                                         .parameter_file_count = files.size(),
-                                         .parameter_files = files.data(),
-                                         .dependency_count = modules.size(),
-                                         .dependencies = modules.data(),
-                                         .host_function_count = addresses.size(),
-                                         .host_functions = addresses.data(),
-                                         .seed = seed};
-  plait_context* context = nullptr;
-  check(
-      without_lock([&] { return plait_context_create(module.handle.get(), &options, &context); }));
-  return {Owned<plait_context>(context)};
+template <typename Holder>
+auto handle_of(nb::handle holder) {
+  return nb::cast<const Holder&>(holder).handle.get();
 }
 
-nb::list devices_of(const Context& context) {
+nb::list devices_of(Context& context) {
   nb::list devices;
-  while (const auto* device = plait_context_device(context.handle.get(), devices.size())) {
+  while (const auto* device = plait_context_device(context.get(), devices.size())) {
     devices.append(description_of(*device));
   }
   return devices;
+}
+
+// Calls a blocking function of the C API that takes a context first, and gives a tensor last.
+template <typename Make, typename... Arguments>
+Tensor make_tensor(Make make, Context& context, Arguments... arguments) {
+  plait_context* const handle = context.get();
+  plait_tensor* tensor = nullptr;
+  check(without_lock([&] { return make(handle, arguments..., &tensor); }));
+  return {Owned<plait_tensor>(tensor)};
+}
+
+Tensor copy_to_device(Context& context, int64_t device, const Tensor& source) {
+  return make_tensor(plait_tensor_copy, context, device, source.handle.get());
+}
+
+Tensor read_state(Context& context, size_t module, size_t global) {
+  return make_tensor(plait_context_read_state, context, context.module(module).globals[global]);
+}
+
+void write_state(Context& context, size_t module, size_t global, const Tensor& value) {
+  plait_context* const handle = context.get();
+  const plait_global_info* const info = context.module(module).globals[global];
+  check(without_lock([&] { return plait_context_write_state(handle, info, value.handle.get()); }));
+}
+
+void write_trace(Context& context, const nb::bytes& path) {
+  plait_context* const handle = context.get();
+  const char* const name = path.c_str();
+  check(without_lock([&] { return plait_context_write_trace(handle, name); }));
 }
 
 nb::list query_machine() {
@@ -108,23 +109,84 @@ nb::list query_machine() {
 
 }  // namespace
 
+Context::Context(nb::tuple modules, std::vector<std::string> devices, nb::tuple parameters,
+                 std::vector<HostFunction> host_functions, uint64_t seed, bool trace)
+    : modules_(std::move(modules)),
+      devices_(std::move(devices)),
+      parameters_(std::move(parameters)),
+      host_functions_(std::move(host_functions)),
+      seed_(seed),
+      trace_(trace) {
+  for (const HostFunction& function : host_functions_) {
+    suppliers_.push_back({std::get<nb::handle>(function), this});
+  }
+  open(/*unlock=*/true);
+}
+
+void Context::open(bool unlock) {
+  const auto specs = collect(devices_, [](const std::string& spec) { return spec.c_str(); });
+  const auto files = collect(parameters_, handle_of<Parameters>);
+  const auto modules = collect(modules_, handle_of<Module>);
+  const auto functions = collect(host_functions_, [&](const HostFunction& function) {
+    const auto& [name, signature, callable] = function;
+    return host_function(name.c_str(), signature.c_str(),
+                         suppliers_[&function - host_functions_.data()]);
+  });
+  const auto addresses = collect(functions, [](const auto& function) { return &function; });
+  const plait_context_options options = {.struct_size = sizeof options,
+                                         .device_count = specs.size(),
+                                         .device_specs = specs.data(),
+                                         .parameter_file_count = files.size(),
+                                         .parameter_files = files.data(),
+                                         .dependency_count = modules.size() - 1,
+                                         .dependencies = modules.data(),
+                                         .host_function_count = addresses.size(),
+                                         .host_functions = addresses.data(),
+                                         .seed = seed_,
+                                         .trace_limit = trace_ ? kMostEventsInTrace : 0};
+  plait_context* context = nullptr;
+  const auto make = [&] { return plait_context_create(modules.back(), &options, &context); };
+  check(unlock ? without_lock(make) : make());
+  handle_.reset(context);
+  generation_ = process_generation();
+}
+
+plait_context* Context::get() {
+  if (!suppliers_.empty()) refuse_reentry(this);
+  if (generation_ != process_generation()) {
+    size_t globals = 0;
+    for (size_t i = 0; i < modules_.size(); ++i) globals += module(i).global_count;
+    if (globals == 0) open(/*unlock=*/false);  // The lock keeps other threads from doing so too.
+  }
+  return handle_.get();
+}
+
+const plait_module_info& Context::module(size_t index) const {
+  return *plait_module_describe(handle_of<Module>(modules_[index]));
+}
+
 void bind_contexts(nb::module_& module) {
   nb::class_<Module>(module, "Module").def("describe", [](const Module& self) {
     return description_of(*plait_module_describe(self.handle.get()));
   });
   const nb::class_<Parameters> parameters(module, "Parameters");
   nb::class_<Context>(module, "Context")
+      .def(nb::init<nb::tuple, std::vector<std::string>, nb::tuple,
+                    std::vector<Context::HostFunction>, uint64_t, bool>())
+      .def("write_trace", write_trace)
       .def("devices", devices_of)
-      .def("peak_bytes",
-           [](const Context& self, size_t device) {
-             return plait_context_peak_bytes(self.handle.get(), device);
-           })
-      .def("reset_state",
-           [](const Context& self) { check(plait_context_reset_state(self.handle.get())); });
+      .def("peak_bytes", [](Context& self,
+                            size_t device) { return plait_context_peak_bytes(self.get(), device); })
+      .def("reset_state", [](Context& self) { check(plait_context_reset_state(self.get())); })
+      .def("read_state", read_state)
+      .def("write_state", write_state)
+      .def("copy_to_device", copy_to_device)
+      .def("from_capsule", [](Context& self, nb::handle capsule) {
+        return tensor_from_capsule(self.get(), capsule);
+      });
 
   module.def("load_module", load_module, nb::arg(), nb::arg().none(), nb::arg());
   module.def("load_parameters", load_parameters, nb::arg(), nb::arg().none(), nb::arg());
-  module.def("create_context", create_context);
   module.def("query_machine", query_machine);
 }
 

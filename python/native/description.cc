@@ -41,13 +41,18 @@ nb::tuple describe_parameter(const plait_parameter_info* parameter) {
       nb::make_tuple(text_of(parameter->name), static_cast<int>(parameter->element_type), shape));
 }
 
+nb::tuple describe_global(const plait_global_info* global) {
+  return nb::make_tuple(text_of(global->name), static_cast<int>(global->element_type));
+}
+
 }  // namespace
 
 nb::tuple description_of(const plait_module_info& module) {
   return nb::make_tuple(tuple_of(module.functions, module.function_count, describe_function),
                         tuple_of(module.imports, module.import_count, describe_function),
                         tuple_of(module.device_specs, module.device_count, text_of),
-                        tuple_of(module.parameters, module.parameter_count, describe_parameter));
+                        tuple_of(module.parameters, module.parameter_count, describe_parameter),
+                        tuple_of(module.globals, module.global_count, describe_global));
 }
 
 nb::tuple description_of(const plait_device_info& device) {

@@ -13,6 +13,7 @@ namespace nb = nanobind;
 struct Release {
   void operator()(plait_cancel_token* token) const { plait_cancel_token_release(token); }
   void operator()(plait_context* context) const { plait_context_release(context); }
+  void operator()(plait_cuda_stream* stream) const { plait_cuda_stream_release(stream); }
   void operator()(plait_error* error) const { plait_error_release(error); }
   void operator()(const plait_machine_info* machine) const { plait_machine_release(machine); }
   void operator()(plait_module* module) const { plait_module_release(module); }

@@ -10,6 +10,13 @@
 namespace plait::python {
 namespace {
 
+// The host functions that this thread is in, the innermost first.
+struct Service {
+  const void* context;
+  const Service* outer;
+};
+thread_local const Service* current_service = nullptr;
+
 plait_error* serve_locked(nb::handle callable, plait_host_call* call,
                           std::span<const plait_tensor_view* const> inputs) try {
   // The inputs are valid only until we return, and Python code keeps what it likes.
@@ -34,25 +41,35 @@ plait_error* serve_locked(nb::handle callable, plait_host_call* call,
   return plait_error_create(PLAIT_FAILED_CHECK, failure.what());
 }
 
-plait_error* serve(void* callable, plait_host_call* call, size_t input_count,
+plait_error* serve(void* user_data, plait_host_call* call, size_t input_count,
                    const plait_tensor_view* const* inputs) {
   if (Py_IsInitialized() == 0) return plait_error_create(PLAIT_CANCELLED, "Python is exiting");
   PyGILState_STATE state = {};
   park_if_ended([&] { state = PyGILState_Ensure(); });
-  plait_error* const error =
-      serve_locked(static_cast<PyObject*>(callable), call, {inputs, input_count});
+  const Supplier& supplier = *static_cast<const Supplier*>(user_data);
+  const Service service = {supplier.context, current_service};
+  current_service = &service;
+  plait_error* const error = serve_locked(supplier.callable, call, {inputs, input_count});
+  current_service = service.outer;
   PyGILState_Release(state);
   return error;
 }
 
 }  // namespace
 
-plait_host_function host_function(const char* name, const char* signature, nb::handle callable) {
+plait_host_function host_function(const char* name, const char* signature, Supplier& supplier) {
   return {.struct_size = sizeof(plait_host_function),
           .name = name,
           .signature = signature,
           .call = serve,
-          .user_data = callable.ptr()};
+          .user_data = &supplier};
+}
+
+void refuse_reentry(const void* context) {
+  for (const Service* service = current_service; service != nullptr; service = service->outer) {
+    if (service->context != context) continue;
+    check(plait_error_create(PLAIT_UNSUPPORTED, "a host function cannot use its own context"));
+  }
 }
 
 }  // namespace plait::python

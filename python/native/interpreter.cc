@@ -5,23 +5,20 @@
 #include <atomic>
 #include <chrono>
 #include <thread>
-#include <utility>
+
+#include "python/native/mailbox.h"
 
 namespace plait::python {
 namespace {
 
-struct Loan {
-  PyObject* object;
-  Loan* next;
-};
-
 // These are the process's, as the interpreter is. None is a lock, so a fork finds none held.
-std::atomic<Loan*> ended_loans = nullptr;
+Mailbox ended_loans;
 std::atomic<int> calls_in_flight = 0;
 std::atomic<int> threads_asking_to_collect = 0;
 std::atomic<bool> interpreter_is_exiting = false;
 plait_cancel_token* token_for_exit = nullptr;
 unsigned long main_thread = 0;
+int forks = 0;
 
 void ask_main_thread_to_collect() {
   ++threads_asking_to_collect;
@@ -48,6 +45,7 @@ void forget_other_threads() {
   calls_in_flight = 0;
   threads_asking_to_collect = 0;
   token_for_exit = nullptr;
+  ++forks;
   main_thread = PyThread_get_thread_ident();
 }
 
@@ -59,23 +57,15 @@ nb::object call_python(nb::handle function, nb::handle arguments) {
   return checked(result);
 }
 
-void* lend(nb::handle object) { return new Loan{object.inc_ref().ptr(), nullptr}; }
+void* lend(nb::handle object) { return Mailbox::address(object); }
 
 void end_loan(void* loan) {
-  auto* const ended = static_cast<Loan*>(loan);
-  Loan* earlier = ended_loans.load(std::memory_order_relaxed);
-  do {
-    ended->next = earlier;
-  } while (!ended_loans.compare_exchange_weak(earlier, ended));
-  if (earlier == nullptr && PyGILState_Check() == 0) ask_main_thread_to_collect();
+  const bool is_first = ended_loans.post(static_cast<Mailbox::Letter*>(loan));
+  if (is_first && PyGILState_Check() == 0) ask_main_thread_to_collect();
 }
 
 void collect_loans() {
-  if (ended_loans.load(std::memory_order_relaxed) == nullptr) return;
-  for (Loan* loan = ended_loans.exchange(nullptr); loan != nullptr;) {
-    park_if_ended([&] { Py_DECREF(loan->object); });
-    delete std::exchange(loan, loan->next);
-  }
+  ended_loans.take_all([](PyObject* object) { park_if_ended([&] { Py_DECREF(object); }); });
 }
 
 void call_began() { calls_in_flight.fetch_add(1, std::memory_order_relaxed); }
@@ -87,12 +77,14 @@ plait_cancel_token* exit_token() {
 }
 
 void attach_to_interpreter() {
-  main_thread =
-      nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  main_thread = nb::cast<unsigned long>(
+      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(begin_exit));
   Py_AtExit(end_calls);
   pthread_atfork(nullptr, nullptr, forget_other_threads);
 }
+
+int process_generation() { return forks; }
 
 bool on_main_thread() { return PyThread_get_thread_ident() == main_thread; }
 

@@ -52,5 +52,7 @@ plait_cancel_token* exit_token();
 // Once, on import.
 void attach_to_interpreter();
 bool on_main_thread();
+// How many forks lie between the import and this process.
+int process_generation();
 
 }  // namespace plait::python

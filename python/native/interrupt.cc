@@ -20,7 +20,8 @@ struct Interrupts {
   // How many more signals cancel the main thread's call. At 0, one has; below, there is no call.
   std::atomic<int> patience = -1;
   int full_patience = 1;
-  plait_cancel_token* token = nullptr;
+  plait_cancel_token* token = nullptr;  // That call's.
+  plait_cancel_token* spare = nullptr;  // For those that have none, until it is cancelled.
   struct sigaction displaced = {};
   std::atomic<bool> forwarding = false;
   bool has_canceller = false;
@@ -54,7 +55,7 @@ void start_canceller() {
   static std::once_flag registered;
   std::call_once(registered, pthread_atfork, nullptr, nullptr, [] {
     interrupts.patience = -1;
-    interrupts.token = nullptr;
+    interrupts.spare = nullptr;
     interrupts.has_canceller = false;
   });
   sem_init(&interrupts.requested, 0, 0);
@@ -94,30 +95,30 @@ void run_signal_handlers() {
 
 }  // namespace
 
-Interruptible::Interruptible() {
-  if (!on_main_thread()) {
-    token_ = exit_token();
-  } else if (interrupts.patience >= 0) {
-    token_ = interrupts.token;  // A host function's call ends with the one that it serves.
-  } else {
-    if (!interrupts.has_canceller) start_canceller();
-    if (interrupts.token == nullptr) check(plait_cancel_token_create(&interrupts.token));
-    stand_before_python();
-    token_ = interrupts.token;
-    watching_ = true;
-    interrupts.patience = interrupts.full_patience;
-    // A signal that came a moment ago would otherwise wait for the call.
-    if (PyErr_CheckSignals() != 0) {
-      leave();
-      throw nb::python_error();
-    }
+Interruptible::Interruptible(plait_cancel_token* own) : token_(own) {
+  // The main thread has a call already if this is a host function's, which then ends with that.
+  if (!on_main_thread() || interrupts.patience >= 0) {
+    if (own == nullptr) token_ = on_main_thread() ? interrupts.token : exit_token();
+    return;
+  }
+  if (!interrupts.has_canceller) start_canceller();
+  stand_before_python();
+  if (interrupts.spare == nullptr) check(plait_cancel_token_create(&interrupts.spare));
+  if (own == nullptr) token_ = interrupts.spare;
+  interrupts.token = token_;
+  interrupts.patience = interrupts.full_patience;
+  watching_ = true;
+  // A signal that came a moment ago would otherwise wait for the call.
+  if (PyErr_CheckSignals() != 0) {
+    leave();
+    throw nb::python_error();
   }
 }
 
 bool Interruptible::leave() noexcept {
   if (!std::exchange(watching_, false) || interrupts.patience.exchange(-1) != 0) return false;
   wait_for(interrupts.cancelled);
-  plait_cancel_token_release(std::exchange(interrupts.token, nullptr));
+  if (token_ == interrupts.spare) Release()(std::exchange(interrupts.spare, nullptr));
   return true;
 }
 

@@ -8,13 +8,14 @@
 
 namespace plait::python {
 
-// Surrounds one blocking call. It is made and finished with the interpreter's lock held.
+// Surrounds one call of the C API. It is made and finished with the interpreter's lock held.
 //
 // An application that has its own handler for SIGINT may not mean to stop, so then it takes a
 // second Ctrl-C to cancel the call.
 class Interruptible {
  public:
-  Interruptible();
+  // For a call that has no token of its own, token() gives one.
+  explicit Interruptible(plait_cancel_token* own = nullptr);
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;
   ~Interruptible() { leave(); }

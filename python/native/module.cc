@@ -3,6 +3,7 @@
 #include "python/native/context.h"
 #include "python/native/function.h"
 #include "python/native/interpreter.h"
+#include "python/native/pending_call.h"
 
 NB_MODULE(_native, module) {
   using namespace plait::python;
@@ -11,6 +12,7 @@ NB_MODULE(_native, module) {
   attach_to_interpreter();
   bind_arrays(module);
   bind_contexts(module);
+  bind_pending_calls(module);
   bind_functions(module);
   module.attr("version") = plait_version();
 }

@@ -24,7 +24,21 @@ from plait._errors import (
 from plait._function import Function, Results
 from plait._module import Context, Module, devices, load
 from plait._native import Tensor
+from plait._ort_value import IOBinding, OrtValue
 from plait._parameters import Parameters
+from plait._session import InferenceSession, ModelMetadata, NodeArg
+from plait._session_options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
+from plait._state import State
 from plait._types import Device, Signature, TensorInfo
 
 __version__ = _native.version
@@ -38,21 +52,36 @@ __all__ = [
     "Device",
     "DeviceError",
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
     "FailedCheckError",
     "Function",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
     "InputTypeError",
     "InternalError",
     "InvalidArgumentError",
+    "ModelMetadata",
     "Module",
+    "NodeArg",
     "NotFoundError",
+    "OrtValue",
     "Parameters",
     "ResourceExhaustedError",
     "Results",
+    "RunOptions",
+    "SessionOptions",
     "Signature",
+    "State",
     "Tensor",
     "TensorInfo",
     "UnsupportedError",
     "compile",
     "devices",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
     "load",
+    "set_default_logger_severity",
 ]

@@ -1,31 +1,129 @@
-"""plait.compile, which runs plait-compile in a child process."""
+"""plait.compile. The compiler is a child process, so the interpreter never loads LLVM."""
 
+import logging
 import os
+import signal
 import subprocess
+import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from plait._errors import CompileError
+from plait import _torch
+from plait._cache import Cache
+from plait._errors import CompileError, InternalError
+from plait._fingerprint import COMPILER, fingerprint
 from plait._flags import flags_of
 from plait._module import Module, load
 
-COMPILER = Path(__file__).parent / "bin" / "plait-compile"
+_log = logging.getLogger("plait")
 
 
-def compile(model: str | os.PathLike[str], /, **options: Any) -> Module:
-    """Compiles a file, or MLIR or .pir text. Each option is a flag of plait-compile."""
+def compile(
+    model: Any,
+    example_inputs: Any = None,
+    *,
+    dynamic: _torch.DynamicAxes | None = None,
+    output: str | os.PathLike[str] | None = None,
+    cache: bool | str | os.PathLike[str] = True,
+    **options: Any,
+) -> Module:
+    """Compiles a model, or finds it in the cache.
+
+    model: the path or the bytes of an ONNX, MLIR or .pir file; an onnx.ModelProto; MLIR or .pir
+        text; or a torch.nn.Module.
+    example_inputs: for a PyTorch module, a tensor, a tuple of arguments or a dict of them.
+    dynamic: for a PyTorch module, the axes that may vary, such as {"x": {0: "batch"}}.
+    output: a file to write the module to, instead of the cache.
+    cache: False for none, or a folder.
+    options: flags of plait-compile, such as device=["cpu", "vulkan"], placement="pipeline",
+        dim={"batch": (1, 8)} or state=True. A list or a dict repeats its flag.
+    """
+    if "stop_after" in options:
+        raise CompileError("stop_after makes no module; run plait-compile for that")
+    flags = flags_of(options)
     with tempfile.TemporaryDirectory(prefix="plait-") as folder:
-        if isinstance(model, str) and ("\n" in model or "{" in model):
-            path = Path(folder, "program")
-            path.write_text(model)
-        else:
-            path = Path(model).absolute()
-            path.stat()
-        output = Path(folder, "module.plait")
-        command = [str(COMPILER), str(path), f"--output={output}", *flags_of(options)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if done.returncode != 0:
-            message = done.stderr.strip().removeprefix("plait-compile: ")
-            raise CompileError(message.replace(f"{folder}/", ""))
+        compilation = _Compilation(_as_file(model, example_inputs, dynamic, folder), flags, folder)
+        if output is None and (store := Cache.open(cache)) is not None:
+            return compilation.run_through(store)
+        return compilation.run(Path(output or Path(folder, "module.plait")))
+
+
+def _is_text(model: str) -> bool:
+    return ("\n" in model or "{" in model) and not os.path.isfile(model)  # noqa: PTH113
+
+
+def _as_file(model: Any, examples: Any, dynamic: _torch.DynamicAxes | None, folder: str) -> Path:
+    path = Path(folder, "model")
+    if _torch.is_torch_module(model):
+        _torch.export(model, examples, dynamic, path.with_suffix(".onnx"))
+        return path.with_suffix(".onnx")
+    if examples is not None or dynamic is not None:
+        raise TypeError("example_inputs and dynamic are only for a torch.nn.Module")
+    if isinstance(model, str) and _is_text(model):
+        path.write_bytes(model.encode())
+    elif isinstance(model, str | os.PathLike):
+        path = Path(model)
+        path.stat()
+    elif isinstance(model, bytes | bytearray | memoryview):
+        path.write_bytes(model)
+    elif hasattr(model, "SerializeToString"):
+        path.write_bytes(model.SerializeToString())
+    else:
+        raise TypeError(
+            "expected a path, text, bytes, an onnx.ModelProto or a torch.nn.Module, "
+            f"got {type(model).__name__}"
+        )
+    return path
+
+
+class _Compilation:
+    def __init__(self, model: Path, flags: Sequence[str], temporary_folder: str) -> None:
+        self._model = model
+        self._flags = flags
+        self._temporary_folder = temporary_folder
+
+    def run(self, output: Path) -> Module:
+        model = f"./{self._model}" if str(self._model).startswith("-") else str(self._model)
+        # On any exception, KeyboardInterrupt included, this kills the child and waits for it.
+        with subprocess.Popen(
+            [COMPILER, model, f"--output={output}", *self._flags],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            errors="replace",
+        ) as child:
+            try:
+                said = child.communicate()[1].replace(f"{self._temporary_folder}/", "").strip()
+            except BaseException:
+                child.kill()
+                child.wait()
+                raise
+        if child.returncode < 0:
+            cause = signal.strsignal(-child.returncode)
+            raise InternalError(f"the compiler ended with a signal: {cause}\n{said}".strip())
+        if child.returncode != 0:
+            raise CompileError(said.removeprefix("plait-compile: "))
+        if "--time-passes" in self._flags:
+            print(said, file=sys.stderr)
+        elif said:
+            _log.info("%s", said)
         return load(output)
+
+    def run_through(self, cache: Cache) -> Module:
+        key = fingerprint(cache, self._model, self._flags)
+        if key is None:
+            return self.run(Path(self._temporary_folder, "module.plait"))
+        if (module := cache.find(key)) is not None:
+            return module
+        with cache.turn_to_compile(key):
+            if (module := cache.find(key)) is not None:
+                return module
+            with cache.scratch() as scratch:
+                output = Path(scratch, "module.plait")
+                module = self.run(output)
+                # Unless a file changed while it was being read.
+                if fingerprint(cache, self._model, self._flags) == key:
+                    cache.store(key, output)
+            return module

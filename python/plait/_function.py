@@ -2,12 +2,13 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from plait import _native
-from plait._conversion import dense_array
+from plait import _futures, _native
+from plait._conversion import destination_of, input_of
 from plait._errors import InputTypeError, InvalidArgumentError
 from plait._types import Signature
 
@@ -45,7 +46,7 @@ def _results(names: tuple[str, ...], values: tuple[Any, ...]) -> Results:
     return _results_type(names)(values)
 
 
-def nanoseconds(timeout: float | None) -> int:
+def _nanoseconds(timeout: float | None) -> int:
     """A timeout in seconds as the C API takes it."""
     if timeout is None or timeout >= 2**63 / 1e9:
         return 0
@@ -60,8 +61,9 @@ class Target:
     leave its threads and memory to the garbage collector."""
 
     context: _native.Context
-    module: _native.Module
+    module: int
     index: int
+    starter: _futures.Starter | None
     host_functions: tuple[Any, ...]  # The extension only borrows them.
 
 
@@ -77,45 +79,76 @@ class Function(_native.Function):
         signature: Signature,
         timeout: float | None = None,
         keep_on_device: bool = False,
+        destinations: tuple[_native.Tensor | None, ...] = (),
     ) -> None:
         self._target = target
         self._names = tuple(info.name for info in signature.inputs)
+        self._timeout = timeout
+        self._keep_on_device = keep_on_device
+        self._destinations = destinations
         self.signature = signature
-        self.timeout = timeout
-        self.keep_on_device = keep_on_device
         super().__init__(
             target.context,
             target.module,
             target.index,
             self._names,
             _results_type(tuple(info.name for info in signature.outputs)),
-            nanoseconds(timeout),
+            _nanoseconds(timeout),
             bool(keep_on_device),
+            destinations,
         )
 
     def options(
-        self, *, timeout: float | None = None, keep_on_device: bool | None = None
+        self, *, timeout: float | None = None, keep_on_device: bool | None = None, out: Any = None
     ) -> "Function":
         """The same function, called in another way. What is not given stays as it is.
 
         timeout: seconds after which a call raises DeadlineExceededError.
         keep_on_device: results are Tensors, which are not copied to the host.
+        out: where the results are written: an array or a tensor, or a dict of them by output.
         """
         return Function(
             self._target,
             self.signature,
-            self.timeout if timeout is None else timeout,
-            self.keep_on_device if keep_on_device is None else keep_on_device,
+            self._timeout if timeout is None else timeout,
+            self._keep_on_device if keep_on_device is None else keep_on_device,
+            self._destinations if out is None else self._destinations_of(out),
         )
+
+    def submit(self, /, *inputs: Any, **named: Any) -> Future[Any]:
+        """Starts a call. Cancelling the future cancels it. Until it ends, the inputs are read."""
+        return _futures.submit(self._prepare(inputs, named), self._pack, self._target.starter)
+
+    async def call_async(self, /, *inputs: Any, **named: Any) -> Any:
+        """A call for asyncio. Cancelling the task that awaits it cancels it."""
+        import asyncio  # It is slow to import, and whoever comes here has done so.
+
+        return await asyncio.wrap_future(self.submit(*inputs, **named))
 
     def __repr__(self) -> str:
         return f"<plait.Function {self.signature}>"
 
+    def _destinations_of(self, out: Any) -> tuple[_native.Tensor | None, ...]:
+        outputs = self.signature.outputs
+        names = [info.name for info in outputs]
+        if not isinstance(out, Mapping):
+            out = {names[0] if len(names) == 1 else None: out}
+        if not set(out) <= set(names):
+            raise InvalidArgumentError(f"out must be a dict with keys among: {', '.join(names)}")
+        context = self._target.context
+        return tuple(
+            destination_of(context, out[info.name], info.dtype, f'out for "{info.name}"')
+            if info.name in out and info.name not in names[:index]
+            else None
+            for index, info in enumerate(outputs)
+        )
+
+    # The extension calls these two for all but the common case.
+
     def _arrange(
-        self, positional: tuple[Any, ...] | None, named: Mapping[str, Any] | None
+        self, positional: Sequence[Any], named: Mapping[str, Any]
     ) -> list[Any]:
-        positional, named = positional or (), named or {}
-        if len(positional) == 1 and isinstance(positional[0], Mapping) and not named:
+        if not named and len(positional) == 1 and isinstance(positional[0], Mapping):
             positional, named = (), positional[0]
         given, rest = self._names[: len(positional)], self._names[len(positional) :]
         faults = []
@@ -131,8 +164,6 @@ class Function(_native.Function):
 
     def _convert(self, index: int, value: Any) -> Any:
         if isinstance(value, Mapping) and len(self._names) == 1:
-            (value,) = self._arrange((value,), None)
-        if isinstance(value, _native.Tensor):
-            return value
+            (value,) = self._arrange((), value)
         info = self.signature.inputs[index]
-        return dense_array(value, info.dtype, f'input {index} "{info.name}"')
+        return input_of(self._target.context, value, info.dtype, f'input {index} "{info.name}"')

@@ -5,13 +5,13 @@ from typing import Any
 
 from plait import _errors
 from plait._conversion import dense_array
-from plait._types import TYPE_NAMES, Signature, TensorInfo
+from plait._types import Signature, TensorInfo, type_name
 
 
 def _type_text(tensors: tuple[TensorInfo, ...]) -> str:
     def text(info: TensorInfo) -> str:
         extents = [str(extent) if isinstance(extent, int) else "?" for extent in info.shape]
-        return "x".join([*extents, TYPE_NAMES[info.dtype]])
+        return "x".join([*extents, type_name(info.dtype)])
 
     return f"({', '.join(map(text, tensors))})"
 

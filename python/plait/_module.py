@@ -1,18 +1,19 @@
 """Modules, and the contexts that bind them to devices."""
 
-import functools
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from plait import _native
-from plait._errors import NotFoundError
+from plait._conversion import tensor_of
+from plait._errors import InvalidArgumentError, NotFoundError
 from plait._function import Function, Target
+from plait._futures import Starter
 from plait._host_function import HostFunction
 from plait._parameters import Parameters, ParameterSource
-from plait._types import Device, Signature, TensorInfo
+from plait._state import State
+from plait._types import Device, Signature, TensorInfo, dtype_of
 
 
 def devices() -> list[Device]:
@@ -33,23 +34,24 @@ class Module:
 
     def __init__(self, handle: _native.Module) -> None:
         self._handle = handle
-        self._lock = threading.Lock()
-        self._context: Context | None = None
-        functions, imports, specs, parameters = handle.describe()
+        self._contexts: dict[None, Context] = {}
+        self._main: Function | None = None
+        functions, imports, specs, parameters, globals_ = handle.describe()
         self.functions = {s.name: s for s in map(Signature.of, functions)}
         self.imports = {s.name: s for s in map(Signature.of, imports)}
         self.device_specs: tuple[str, ...] = specs
         self.parameters = [(scope, TensorInfo.of(info)) for scope, info in parameters]
+        self._globals = [(name, dtype_of(code)) for name, code in globals_]
 
     @property
     def context(self) -> "Context":
         """Its own context, which is made when it is first needed."""
-        with self._lock:
-            if self._context is None:
-                self._context = Context(self)
-            return self._context
+        if not self._contexts:
+            # Threads that race agree on one, with no lock that a fork could find held.
+            self._contexts.setdefault(None, Context(self))
+        return self._contexts[None]
 
-    @functools.cached_property
+    @property
     def main(self) -> Function:
         """The only function, or else the one named "main"."""
         return self.context.main
@@ -58,7 +60,9 @@ class Module:
         return self.context[name]
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        return self.main(*inputs, **named)
+        if self._main is None:
+            self._main = self.main
+        return self._main(*inputs, **named)
 
     def __repr__(self) -> str:
         return f"<plait.Module {'; '.join(map(str, self.functions.values()))}>"
@@ -83,6 +87,7 @@ class Context:
     link: the modules that it imports from, each after those that it imports from itself.
     host_functions: Python functions of arrays, by the name of the import that each supplies.
     seed: for random operators.
+    trace: record what the devices do, for write_trace.
     """
 
     def __init__(
@@ -94,6 +99,7 @@ class Context:
         link: Iterable[Module] = (),
         host_functions: Mapping[str, Callable[..., Any]] | None = None,
         seed: int = 0,
+        trace: bool = False,
     ) -> None:
         modules = [*link, module]
         for each in modules:
@@ -103,24 +109,28 @@ class Context:
             parameters = [parameters]
         files = [p if isinstance(p, Parameters) else Parameters(p) for p in parameters]
         hosts = _host_functions(modules, host_functions or {})
-        self._handle = _native.create_context(
-            module._handle,
+        self._handle = _native.Context(
+            tuple(each._handle for each in modules),
             [device] if isinstance(device, str) else list(device),
-            [file._handle for file in files],
-            [each._handle for each in modules[:-1]],
+            tuple(file._handle for file in files),
             [(host.name, host.type_text, host) for host in hosts],
             seed % 2**64,
+            bool(trace),
         )
+        self._traces = trace
+        self.state = State(self._handle, [each._globals for each in modules])
+        # Calls that use state must get in line in the order that they are made.
+        starter = None if self.state else Starter()
         # A later module's function hides an earlier one's of the same name.
         self._targets = {
-            name: (Target(self._handle, each._handle, index, hosts), signature)
-            for each in modules
+            name: (Target(self._handle, position, index, starter, hosts), signature)
+            for position, each in enumerate(modules)
             for index, (name, signature) in enumerate(each.functions.items())
         }
         self._functions: dict[str, Function] = {}
         self._main_name = _main_name(module.functions)
 
-    @functools.cached_property
+    @property
     def main(self) -> Function:
         """The module's only function, or else the one named "main"."""
         return self[self._main_name]
@@ -135,7 +145,18 @@ class Context:
         return self._functions[name]
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        return self.main(*inputs, **named)
+        return (self._functions.get(self._main_name) or self.main)(*inputs, **named)
+
+    def tensor(self, value: Any, device: int = 0) -> _native.Tensor:
+        """A copy of an array or a tensor on a logical device, where calls read it in place."""
+        source = tensor_of(self._handle, value, None, "the value")
+        return self._handle.copy_to_device(device, source)
+
+    def write_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes what has run since the last one was written, as JSON that Perfetto reads."""
+        if not self._traces:
+            raise InvalidArgumentError("only a context that is made with trace=True has a trace")
+        self._handle.write_trace(os.fsencode(path))
 
     @property
     def devices(self) -> list[Device]:
@@ -146,10 +167,6 @@ class Context:
     def peak_bytes(self) -> list[int]:
         """The most memory that each logical device has had in use."""
         return [self._handle.peak_bytes(index) for index in range(len(self.devices))]
-
-    def reset_state(self) -> None:
-        """Gives the globals their initial values, after the calls that are using them."""
-        self._handle.reset_state()
 
 
 def _host_functions(

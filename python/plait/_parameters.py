@@ -9,8 +9,7 @@ import numpy as np
 
 from plait import _native
 from plait._conversion import dense_array
-from plait._errors import InputTypeError
-from plait._types import TYPE_NAMES
+from plait._types import code_of, dtype_of, type_name
 
 ParameterSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -21,15 +20,13 @@ def _safetensors(tensors: Mapping[str, Any]) -> bytes:
     arrays = {}
     for name, value in tensors.items():
         array = np.asarray(value)
-        dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-        if dtype not in TYPE_NAMES:
-            raise InputTypeError(f'parameter "{name}": Plait has no type {dtype}')
+        dtype = dtype_of(code_of(array.dtype, f'parameter "{name}"'))
         arrays[name] = dense_array(array, dtype, f'parameter "{name}"')
     # With the widest first, each is aligned to its element, and so is read in place.
     arrays = dict(sorted(arrays.items(), key=lambda item: -item[1].itemsize))
     header, end = {}, 0
     for name, array in arrays.items():
-        kind = TYPE_NAMES[array.dtype]
+        kind = type_name(array.dtype)
         header[name] = {
             "dtype": _SAFETENSORS_NAMES.get(kind, kind.replace("ui", "u").upper()),
             "shape": array.shape,

@@ -1,47 +1,65 @@
 """Element types, and the descriptions of tensors, functions and devices."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-import ml_dtypes
 import numpy as np
 
-# By plait_element_type: the name in a signature, and NumPy's type.
-_ELEMENT_TYPES: dict[int, tuple[str, Any]] = {
-    1: ("f32", np.float32),
-    2: ("ui8", np.uint8),
-    3: ("i8", np.int8),
-    4: ("ui16", np.uint16),
-    5: ("i16", np.int16),
-    6: ("i32", np.int32),
-    7: ("i64", np.int64),
-    9: ("i1", np.bool_),
-    10: ("f16", np.float16),
-    11: ("f64", np.float64),
-    12: ("ui32", np.uint32),
-    13: ("ui64", np.uint64),
-    16: ("bf16", ml_dtypes.bfloat16),
-    17: ("f8E4M3FN", ml_dtypes.float8_e4m3fn),
-    18: ("f8E4M3FNUZ", ml_dtypes.float8_e4m3fnuz),
-    19: ("f8E5M2", ml_dtypes.float8_e5m2),
-    20: ("f8E5M2FNUZ", ml_dtypes.float8_e5m2fnuz),
-    21: ("ui4", ml_dtypes.uint4),
-    22: ("i4", ml_dtypes.int4),
-    23: ("f4E2M1FN", ml_dtypes.float4_e2m1fn),
-    24: ("f8E8M0FNU", ml_dtypes.float8_e8m0fnu),
-    25: ("ui2", ml_dtypes.uint2),
-    26: ("i2", ml_dtypes.int2),
-    27: ("f6E2M3FN", ml_dtypes.float6_e2m3fn),
-    28: ("f6E3M2FN", ml_dtypes.float6_e3m2fn),
+from plait._errors import InputTypeError
+
+# By plait_element_type: the name in a signature, and NumPy's.
+_ELEMENT_TYPES: dict[int, tuple[str, str]] = {
+    1: ("f32", "float32"),
+    2: ("ui8", "uint8"),
+    3: ("i8", "int8"),
+    4: ("ui16", "uint16"),
+    5: ("i16", "int16"),
+    6: ("i32", "int32"),
+    7: ("i64", "int64"),
+    9: ("i1", "bool"),
+    10: ("f16", "float16"),
+    11: ("f64", "float64"),
+    12: ("ui32", "uint32"),
+    13: ("ui64", "uint64"),
+    16: ("bf16", "bfloat16"),
+    17: ("f8E4M3FN", "float8_e4m3fn"),
+    18: ("f8E4M3FNUZ", "float8_e4m3fnuz"),
+    19: ("f8E5M2", "float8_e5m2"),
+    20: ("f8E5M2FNUZ", "float8_e5m2fnuz"),
+    21: ("ui4", "uint4"),
+    22: ("i4", "int4"),
+    23: ("f4E2M1FN", "float4_e2m1fn"),
+    24: ("f8E8M0FNU", "float8_e8m0fnu"),
+    25: ("ui2", "uint2"),
+    26: ("i2", "int2"),
+    27: ("f6E2M3FN", "float6_e2m3fn"),
+    28: ("f6E3M2FN", "float6_e3m2fn"),
 }
 
-# The extension reads this list. A code that is not in use has a type that no element has.
-DTYPES: list[np.dtype[Any]] = [
-    np.dtype(_ELEMENT_TYPES[code][1] if code in _ELEMENT_TYPES else np.void)
-    for code in range(max(_ELEMENT_TYPES) + 1)
-]
-TYPE_NAMES: dict[np.dtype[Any], str] = {np.dtype(t): name for name, t in _ELEMENT_TYPES.values()}
+_CODES = {name: code for code, (_, name) in _ELEMENT_TYPES.items()}
+
+
+@functools.cache
+def dtype_of(code: int) -> np.dtype[Any]:
+    name = _ELEMENT_TYPES[code][1]
+    if name == "bool" or hasattr(np, name):
+        return np.dtype(name)
+    import ml_dtypes  # Only now, since it takes longer to import than all the rest.
+
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
+
+
+def code_of(dtype: np.dtype[Any], what: str = "a tensor") -> int:
+    if dtype.name not in _CODES:
+        raise InputTypeError(f"{what}: Plait has no type {dtype}")
+    return _CODES[dtype.name]
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    return _ELEMENT_TYPES[code_of(dtype)][0]
 
 
 @dataclass(frozen=True)
@@ -58,7 +76,7 @@ class TensorInfo:
     @classmethod
     def of(cls, description: tuple[str, int, tuple[int | str | None, ...]]) -> Self:
         name, code, shape = description
-        return cls(name, DTYPES[code], shape)
+        return cls(name, dtype_of(code), shape)
 
     def __str__(self) -> str:
         extents = ", ".join("?" if extent is None else str(extent) for extent in self.shape)

@@ -64,6 +64,11 @@ void destroy_event(Machine& machine, CUevent handle) { machine.destroy<Event>(ha
 
 void record_event(Machine& machine, CUevent event_handle, CUstream stream_handle) {
   const std::shared_ptr<Event> event = machine.use<Event>(event_handle);
+  if (stream_handle == CU_STREAM_LEGACY) {  // Nothing can be put on it here, so it is idle.
+    event->time = std::make_shared<Clock::time_point>(Clock::now());
+    event->mark = {};
+    return;
+  }
   const std::shared_ptr<Stream> stream = machine.use<Stream>(stream_handle);
   event->time = std::make_shared<Clock::time_point>();
   machine.enqueue(*stream, [time = event->time] { *time = Clock::now(); });

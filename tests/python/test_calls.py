@@ -128,6 +128,24 @@ def test_a_result_is_the_callers_own():
     assert_array_equal([x, second, first - 1], [BIAS] * 3)
 
 
+def test_the_same_memory_may_come_back_changed(affine):
+    x = X.copy()
+    for rows in (3, 3, 2, 0, 3):
+        x += 1
+        assert_array_equal(affine(x[:rows], BIAS).sum, x[:rows] + BIAS, strict=True)
+    with pytest.raises(plait.InvalidArgumentError):
+        affine(x.reshape(2, 3), BIAS)
+
+
+def test_integers_widen_only_if_all_values_fit():
+    short = identity("i16")
+    for dtype in (np.bool_, np.uint8, np.int8, ml_dtypes.int4):
+        assert_array_equal(short(np.ones(1, dtype)), np.int16([1]), strict=True)
+    for dtype in (np.uint16, np.int32):
+        with pytest.raises(plait.InputTypeError):
+            short(np.ones(1, dtype))
+
+
 def test_inputs_are_let_go_of(affine):
     x = X.copy()
     count = sys.getrefcount(x)
