@@ -93,10 +93,10 @@ class Function {
                    Operands& operands) const {
     Few<nb::object> values(info_.input_count);
     if (!arrange(positional, named, values)) {
-      const nb::object arranged = call_python(
-          self.attr("_arrange"),
-          nb::make_tuple(positional != nullptr ? nb::borrow(positional) : nb::tuple(),
-                         named != nullptr ? nb::borrow(named) : nb::dict()));
+      const nb::object arranged =
+          call_python(self.attr("_arrange"),
+                      nb::make_tuple(positional != nullptr ? nb::borrow(positional) : nb::tuple(),
+                                     named != nullptr ? nb::borrow(named) : nb::dict()));
       for (size_t i = 0; i < values.size(); ++i) values[i] = arranged[i];
     }
     for (size_t i = 0; i < values.size(); ++i) {

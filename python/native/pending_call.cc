@@ -48,24 +48,23 @@ void PendingCall::start(nb::handle future) {
   Interruptible interruptible(token_.get());
   const plait_call request = operands_.request(token_.get());
   Mailbox::Letter* const letter = Mailbox::address(future);
-  plait_error* const error = without_lock([&] {
+  without_lock([&] {
     call_began();
     plait_error* failure = plait_invoke_async(context_, &request, {}, {1, &done_});
     if (failure == nullptr) {
       failure = plait_fence_notify({1, &done_}, post_ended_call, letter);
-      if (failure == nullptr) return failure;
+      if (failure == nullptr) return true;
       cancel();
       plait_error_release(plait_fence_wait({1, &done_}, PLAIT_FOREVER));
     }
-    call_ended();
-    end_loan(letter);
-    return failure;
+    refusal_.reset(failure);
+    post_ended_call(letter, nullptr);
+    return false;
   });
-  interruptible.finish(error);
 }
 
 nb::object PendingCall::finish() {
-  plait_error* const error = without_lock([&] {
+  plait_error* const error = refusal_ ? refusal_.release() : without_lock([&] {
     plait_error* const failure = plait_fence_wait({1, &done_}, 0);
     return failure != nullptr ? failure : operands_.read_outputs();
   });

@@ -15,7 +15,7 @@ class PendingCall {
 
   Operands& operands() { return operands_; }
 
-  // Unless it raises, `future` is held until it is given back.
+  // `future` is held until it is given back, which it is even if the inputs are refused.
   void start(nb::handle future);
   void cancel() const { plait_cancel(token_.get()); }
   // Returns a list of the results, or raises the failure.
@@ -28,6 +28,7 @@ class PendingCall {
   Owned<plait_cancel_token> token_;
   Owned<plait_semaphore> semaphore_;
   plait_timepoint done_;
+  Owned<plait_error> refusal_;
 };
 
 void bind_pending_calls(nb::module_& module);

@@ -120,15 +120,14 @@ class Cache:
 
     def _evict(self) -> None:
         """Keeps the entries that were used last. It touches nothing that it did not make."""
-        entries = []
+        entries, long_ago = [], time.time() - _ABANDONED_AFTER_S
         for item in list(os.scandir(self._folder)):
             with suppress(FileNotFoundError):
                 status = item.stat()
                 if _ENTRY.fullmatch(item.name):
                     entries.append((status.st_mtime_ns, status.st_size, item.path))
-                elif item.name.startswith(_SCRATCH):
-                    if time.time() - status.st_mtime > _ABANDONED_AFTER_S:
-                        shutil.rmtree(item.path, ignore_errors=True)
+                elif item.name.startswith(_SCRATCH) and status.st_mtime < long_ago:
+                    shutil.rmtree(item.path, ignore_errors=True)
         total = 0
         for count, (_, size, path) in enumerate(sorted(entries, reverse=True)):
             total += size

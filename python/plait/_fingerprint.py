@@ -48,7 +48,7 @@ def _weight_files(model: Path) -> list[Path]:
         if _onnx_file.is_model(message):
             names = _onnx_file.external_files(message)
         else:
-            names = set(_FILE_CONSTANT.findall(bytes(message)))
+            names = set(_FILE_CONSTANT.findall(message.data))
     return [model.parent / os.fsdecode(name) for name in sorted(names)]
 
 

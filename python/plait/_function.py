@@ -145,11 +145,9 @@ class Function(_native.Function):
 
     # The extension calls these two for all but the common case.
 
-    def _arrange(
-        self, positional: Sequence[Any], named: Mapping[str, Any]
-    ) -> list[Any]:
+    def _arrange(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         if not named and len(positional) == 1 and isinstance(positional[0], Mapping):
-            positional, named = (), positional[0]
+            return self._arrange((), positional[0])
         given, rest = self._names[: len(positional)], self._names[len(positional) :]
         faults = []
         if len(positional) > len(self._names):

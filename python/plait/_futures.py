@@ -21,9 +21,10 @@ class _Call(Future[Any]):
         self._process = _process
 
     def cancel(self) -> bool:
+        cancelled = super().cancel()  # First, or the call's failure might get here before it.
         if (work := self._work) is not None:
             work[0].cancel()
-        return super().cancel()
+        return cancelled
 
     def result(self, timeout: float | None = None) -> Any:
         if self._process is not _process and self._work is not None:
@@ -32,10 +33,7 @@ class _Call(Future[Any]):
 
     def start(self) -> None:
         assert self._work is not None
-        try:
-            self._work[0].start(self)
-        except Exception as error:
-            self._settle(self.set_exception, error)
+        self._work[0].start(self)
 
     def finish(self) -> None:
         assert self._work is not None

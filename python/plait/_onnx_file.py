@@ -25,16 +25,16 @@ class Message:
     """A protobuf message. Reading one that is malformed raises ValueError."""
 
     def __init__(self, data: bytes | mmap.mmap, start: int = 0, end: int | None = None) -> None:
-        self._data, self._start, self._end = data, start, len(data) if end is None else end
+        self.data, self._start, self._end = data, start, len(data) if end is None else end
 
     def __bytes__(self) -> bytes:
-        return self._data[self._start : self._end]
+        return self.data[self._start : self._end]
 
     def _varint(self, at: int) -> tuple[int, int]:
         value = 0
         for position in range(at, min(at + 10, self._end)):
-            value |= (self._data[position] & 127) << 7 * (position - at)
-            if self._data[position] < 128:
+            value |= (self.data[position] & 127) << 7 * (position - at)
+            if self.data[position] < 128:
                 return value, position + 1
         raise ValueError("a number does not end")
 
@@ -50,7 +50,7 @@ class Message:
             if key & 7 == 0:
                 yield key >> 3, value
             elif key & 7 == 2 and at + value <= self._end:
-                yield key >> 3, Message(self._data, at, at + value)
+                yield key >> 3, Message(self.data, at, at + value)
                 at += value
             else:
                 raise ValueError("a field is malformed")

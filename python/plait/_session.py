@@ -48,7 +48,7 @@ class ModelMetadata:
 
 
 class InferenceSession:
-    """An ONNX model, from its path or its bytes, compiled for the first provider that is present."""
+    """An ONNX model, from its path or bytes, compiled for the first provider that is present."""
 
     def __init__(
         self,

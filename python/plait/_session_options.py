@@ -155,7 +155,7 @@ def set_default_logger_severity(level: int) -> None:
 def choose_provider(
     providers: Providers | None, provider_options: Sequence[Mapping[str, Any]] | None
 ) -> tuple[str, Mapping[str, Any]]:
-    """The first that is present, and its options. As in ONNX Runtime, the CPU is the last resort."""
+    """The first that is present, and its options. As in ONNX Runtime, the CPU comes last."""
     asked = [(each, {}) if isinstance(each, str) else each for each in providers or []]
     if provider_options:
         asked = [(each[0], options) for each, options in zip(asked, provider_options, strict=True)]

@@ -166,6 +166,12 @@ def test_calls_that_use_state_keep_their_order(compiled):
     assert (history(9), futures[3].result()) == (123456789, 1234)
 
 
+def test_a_refused_call_fails_its_future_and_leaves_the_state(compiled):
+    history = plait.load(compiled("history"))
+    assert isinstance(history.main.submit([1, 2]).exception(), plait.InvalidArgumentError)
+    assert history(3) == 3
+
+
 @pytest.mark.parametrize("shared", [True, False])
 def test_eight_threads(compiled, shared):
     one = plait.load(compiled("square"))
