@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/attention.h"
 #include "compiler/codegen/contraction.h"
 #include "compiler/ir/dispatch.h"
 
@@ -64,6 +65,25 @@ bool work_well_together(const ir::Function& function, std::span<const ValueId> o
              kFewestSharedRows;
 }
 
+// Whether the ops of an attention can all run where its result stands, and by themselves.
+bool stands_apart(const ir::Function& function, const std::vector<ValueId>& ops,
+                  std::span<const std::vector<ValueId>> users, const std::vector<bool>& returned) {
+  const auto is_inside = [&](ValueId value) { return std::ranges::count(ops, value) > 0; };
+  const auto is_overwritten = [&](ValueId operand) {
+    return std::ranges::any_of(users[operand], [&](ValueId user) {
+      const std::optional<ir::Update>& update = function.ops[user].update;
+      return update && update->destination() == operand && user < ops.back();
+    });
+  };
+  return std::ranges::all_of(ops, [&](ValueId value) {
+    const ir::Op& op = function.ops[value];
+    return op.device == function.ops[ops[0]].device &&
+           std::ranges::none_of(op.operands(), is_overwritten) &&
+           (value == ops.back() ||
+            (!returned[value] && std::ranges::all_of(users[value], is_inside)));
+  });
+}
+
 }  // namespace
 
 // A group runs where its last op stood. It can therefore grow only while nothing else reads it,
@@ -77,6 +97,17 @@ void form_dispatches(ir::Function& function) {
   std::vector<int> group_of(function.ops.size(), -1);
   std::vector<ValueId> order;
   const std::vector<std::vector<ValueId>> users = function.users();
+  const std::vector<bool> returned = function.returned();
+  for (ValueId value = 0; value < function.ops.size(); ++value) {
+    const std::optional<Attention> attention = match_attention(function, value);
+    if (!attention || !stands_apart(function, attention->ops(), users, returned) ||
+        std::ranges::any_of(attention->ops(), [&](ValueId op) { return group_of[op] >= 0; })) {
+      continue;
+    }
+    for (const ValueId op : attention->ops()) group_of[op] = static_cast<int>(groups.size());
+    groups.push_back({attention->ops(), /*is_open=*/false});
+  }
+
   for (ValueId value = 0; value < function.ops.size(); ++value) {
     if (!function.ops[value].runs_on_device()) {
       order.push_back(value);
@@ -88,12 +119,14 @@ void form_dispatches(ir::Function& function) {
     const auto joined = std::ranges::find_if(operands, [&](ValueId operand) {
       Group trial = groups[group_of[operand]];
       trial.ops.push_back(value);
-      return trial.is_open && work_well_together(function, trial.ops);
+      return group_of[value] < 0 && trial.is_open && work_well_together(function, trial.ops);
     });
-    group_of[value] =
-        joined != operands.end() ? group_of[*joined] : static_cast<int>(groups.size());
-    if (joined == operands.end()) groups.emplace_back();
-    groups[group_of[value]].ops.push_back(value);
+    if (group_of[value] < 0) {
+      group_of[value] =
+          joined != operands.end() ? group_of[*joined] : static_cast<int>(groups.size());
+      if (joined == operands.end()) groups.emplace_back();
+      groups[group_of[value]].ops.push_back(value);
+    }
     for (const ValueId operand : operands) {
       if (group_of[operand] != group_of[value]) groups[group_of[operand]].is_open = false;
     }

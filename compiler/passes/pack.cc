@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/attention.h"
 #include "compiler/codegen/contraction.h"
 #include "compiler/passes/axis_order.h"
 
@@ -36,10 +37,16 @@ class Packer {
 
   void run() {
     const auto count = static_cast<ValueId>(function_.ops.size());
+    // An attention packs its keys and values itself, a block at a time.
+    std::vector<bool> packs_itself(count);
+    for (const ir::Dispatch& dispatch : ir::dispatches_of(function_)) {
+      if (!match_attention(function_, dispatch)) continue;
+      for (const ValueId value : dispatch.ops) packs_itself[value] = true;
+    }
     for (ValueId value = 0; value < count; ++value) {
       const std::optional<int> dispatch = function_.ops[value].dispatch;
       if (!dispatch || (value > 0 && dispatch != function_.ops[value - 1].dispatch)) end_dispatch();
-      pack_operands(value);
+      if (!packs_itself[value]) pack_operands(value);
       current_.push_back(value);
     }
     end_dispatch();

@@ -13,6 +13,7 @@
 #include "compiler/passes/keep_state.h"
 #include "compiler/passes/lay_out.h"
 #include "compiler/passes/narrow_weights.h"
+#include "compiler/passes/normalise_attention.h"
 #include "compiler/passes/order_writes.h"
 #include "compiler/passes/outline.h"
 #include "compiler/passes/pack.h"
@@ -224,6 +225,8 @@ constexpr Pass kPasses[] = {
      change_functions<before_dispatches<fuse>>},
     {{"lay-out", "Orders the axes of intermediate values."},
      change_functions<before_dispatches<lay_out>>},
+    {{"normalise-attention", "Brings each attention into the form that runs in one pass."},
+     change_functions<before_dispatches<normalise_attention>>},
     {{"split-reductions", "Does long reductions to few elements in two steps."},
      change_functions<split_function_reductions>},
     {{"tabulate", "Writes out small operands that would be read unevenly."},

@@ -41,16 +41,27 @@ def test_spirv_is_valid(listings, name):
         assert tools.run_command(["spirv-val", "--target-env", "vulkan1.2", file]) == ""
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_ptx_assembles_without_spills(listings, name):
+def assert_no_spills(files):
     ptxas = find_ptxas()
     if not ptxas:
         pytest.skip("ptxas is not installed")
-    for file in listings(name, "cuda", "ptx"):
+    for file in files:
         for architecture in ("sm_75", "sm_80", "sm_90"):
             command = [ptxas, "-v", f"-arch={architecture}", file, "-o", file.with_suffix(".o")]
             report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
             assert " 0 bytes stack frame, 0 bytes spill stores" in report, (file, architecture)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_ptx_assembles_without_spills(listings, name):
+    assert_no_spills(listings(name, "cuda", "ptx"))
+
+
+def test_attention_with_the_widest_head_does_not_spill(compile_model, tmp_path):
+    model = make_model("y = Attention(x, x, x)", 23, x=(1, 2, "m", 256))
+    compile_model(model, "--device=cuda", f"--dump={tmp_path}")
+    [file] = tmp_path.glob("*.ptx")
+    assert_no_spills([file])
 
 
 def test_a_very_deep_product_is_split(compile_model, run_module, kind):

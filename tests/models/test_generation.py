@@ -170,7 +170,7 @@ def test_attention_multiplies_the_caches_where_they_lie(run_tool, tiny_decoder, 
     run_tool("plait-compile", tiny_decoder[0], *flags, f"--dump={tmp_path}", "-o", "/dev/null")
     schedules = [path.read_text() for path in tmp_path.glob("kernel*.schedule")]
     attentions = [text for text in schedules if re.search(r"dispatch: .*scores_0", text)]
-    assert [text.count("tiles of") for text in attentions] == [2]
+    assert ["attention in one pass" in text for text in attentions] == [True]
 
 
 @pytest.mark.slow

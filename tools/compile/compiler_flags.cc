@@ -124,7 +124,7 @@ void CompilerFlags::run(const std::function<void(const compiler::Options&)>& wor
 std::string describe_passes() {
   std::string text = "Passes, in the pipeline's order:\n";
   for (const auto& [name, summary] : compiler::list_passes()) {
-    text += fmt::format("  {:<18}{}\n", name, summary);
+    text += fmt::format("  {:<21}{}\n", name, summary);
   }
   return text;
 }

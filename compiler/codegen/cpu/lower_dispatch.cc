@@ -6,6 +6,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "compiler/codegen/cpu/lower_attention.h"
 #include "compiler/codegen/cpu/lower_nest.h"
 #include "compiler/codegen/cpu/lower_sort.h"
 #include "compiler/codegen/cpu/schedule_space.h"
@@ -36,7 +37,12 @@ class DispatchLowering {
   }
 
   LoweredKernel run() && {
-    if (dispatch_.ops.size() > 1) {
+    if (const std::optional<Attention> attention = match_attention(function_, dispatch_)) {
+      const AttentionLaunch launch =
+          lower_attention(builder_, routines_, *attention, addressing_, target_, choices_);
+      result_.workgroups = launch.workgroups;
+      result_.schedule.push_back(launch.schedule);
+    } else if (dispatch_.ops.size() > 1) {
       lower_rows();
     } else if (dispatch_.writes.empty()) {
       result_.workgroups = 0;

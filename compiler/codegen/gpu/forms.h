@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "compiler/codegen/attention.h"
 #include "compiler/codegen/contraction.h"
 #include "compiler/codegen/gpu/workgroup.h"
 
@@ -37,6 +38,11 @@ bool form_rows(const ir::Function& function, std::span<const ir::ValueId> ops);
 // gather their operand as they load it.
 void lower_tiles(DispatchMemory& memory, ir::ValueId value, const Contraction& contraction,
                  LoweredKernels& kernels);
+
+// The shapes at which an attention had better be one kernel, and that kernel.
+ir::Expr takes_one_pass(const Attention& attention, Choices& choices);
+LoweredKernel lower_attention_tiles(DispatchMemory& memory, const Attention& attention,
+                                    const ir::Expr& condition);
 
 // A reduction that is done in pieces. Piece N of an element lies N tensors on in scratch.
 struct Pieces {

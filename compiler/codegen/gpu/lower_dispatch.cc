@@ -71,14 +71,8 @@ size_t count_row_ops(const ir::Function& function, std::span<const ValueId> ops)
   return reduces ? count : 0;
 }
 
-}  // namespace
-
-bool is_tiled_on_gpu(const Contraction& contraction) {
-  return ir::element_count(extents_of(contraction.rows)).interval().max >= kFewestTileRows;
-}
-
-std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function, const ir::Dispatch& dispatch,
-                                         Choices& choices) {
+LoweredKernels lower_in_turn(const ir::Function& function, const ir::Dispatch& dispatch,
+                             Choices& choices) {
   DispatchMemory memory(function, dispatch, choices);
   LoweredKernels kernels;
   // Even with no elements to write, it may have a check to fail.
@@ -106,6 +100,28 @@ std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function, const ir:
     });
     lower_rows(memory, run, kept, kernels);
   }
+  return kernels;
+}
+
+}  // namespace
+
+bool is_tiled_on_gpu(const Contraction& contraction) {
+  return ir::element_count(extents_of(contraction.rows)).interval().max >= kFewestTileRows;
+}
+
+std::vector<LoweredKernel> lower_for_gpu(const ir::Function& function, const ir::Dispatch& dispatch,
+                                         Choices& choices) {
+  const std::optional<Attention> attention = match_attention(function, dispatch);
+  const Expr in_one_pass = attention ? takes_one_pass(*attention, choices) : ir::boolean(false);
+  LoweredKernels kernels;
+  if (!is_true(in_one_pass)) kernels = lower_in_turn(function, dispatch, choices);
+  if (!attention || is_false(in_one_pass)) return kernels;
+  for (LoweredKernel& kernel : kernels) {
+    kernel.workgroups = select(in_one_pass, 0, kernel.workgroups);
+    kernel.scratch_bytes = select(in_one_pass, 0, kernel.scratch_bytes);
+  }
+  DispatchMemory memory(function, dispatch, choices);
+  kernels.push_back(lower_attention_tiles(memory, *attention, in_one_pass));
   return kernels;
 }
 

@@ -122,12 +122,18 @@ std::string generate_machine_code(const NamedKernel& kernel, const CheckIds& che
 
 // Denormals are flushed, as they are on CPUs.
 std::string generate_ptx(const NamedKernel& kernel, const CheckIds& checks) {
-  return run_backend({.triple = "nvptx64-nvidia-cuda",
-                      .processor = std::string(kPtxArchitecture),
-                      .features = fmt::format("+ptx{}", kPtxVersion),
-                      .passes = kGpuPasses,
-                      .attributes = {{"denormal-fp-math-f32", "preserve-sign,preserve-sign"}}},
-                     kernel, checks, CodeForm::kAssembly);
+  Backend backend = {.triple = "nvptx64-nvidia-cuda",
+                     .processor = std::string(kPtxArchitecture),
+                     .features = fmt::format("+ptx{}", kPtxVersion),
+                     .passes = kGpuPasses,
+                     .attributes = {{"denormal-fp-math-f32", "preserve-sign,preserve-sign"}}};
+  // Without this, ptxas would rather spill a tile's registers than fit one workgroup fewer.
+  constexpr int64_t kFewestTileElements = 2048;
+  for (const Kernel::Buffer& buffer : kernel.kernel.buffers) {
+    if (buffer.shared_count >= kFewestTileElements)
+      backend.attributes.emplace_back("nvvm.minctasm", "1");
+  }
+  return run_backend(backend, kernel, checks, CodeForm::kAssembly);
 }
 
 std::string join_ptx(std::span<const std::string> modules) {
