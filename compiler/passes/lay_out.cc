@@ -127,6 +127,8 @@ AxisOrder reorder(ir::Function& function, ir::Op& op, std::span<const int> last)
 
 // Whether a result is better computed in another order, and then copied to its own.
 bool repays_a_copy(const ir::Op& op, std::span<const int> last, bool has_users) {
+  // Its vectors already run the right way.
+  if (!last.empty() && last.back() == op.type.rank() - 1) return false;
   ir::Shape extents;
   for (const int axis : last) extents.push_back(op.type.shape[axis]);
   const int64_t size = typical_count(op.type.shape);
