@@ -16,6 +16,7 @@
 #include "compiler/codegen/gpu/lower_dispatch.h"
 #include "compiler/codegen/machine_code.h"
 #include "compiler/codegen/spirv/glsl.h"
+#include "compiler/codegen/twins.h"
 #include "compiler/ir/identity.h"
 #include "compiler/ir/text.h"
 
@@ -192,13 +193,19 @@ std::vector<Launch> ExecutableBuilder::add(const ir::Function& function,
                                            const ir::Dispatch& dispatch) {
   const Site site = {Site::kKernel, state_->target.name(), function, dispatch.ops, dispatch.label};
   Choices choices(state_->chooser, site);
-  if (const std::optional<CpuTarget>& cpu = state_->target.cpu) {
-    return {state_->add(lower_for_cpu(function, dispatch, *cpu, choices, state_->routines), site,
-                        choices)};
-  }
   std::vector<Launch> launches;
-  for (LoweredKernel& lowered : lower_for_gpu(function, dispatch, choices))
-    launches.push_back(state_->add(std::move(lowered), site, choices));
+  const auto launch = [&](const ir::Dispatch& part, std::span<const ir::ValueId> twins) {
+    const std::optional<CpuTarget>& cpu = state_->target.cpu;
+    std::vector<LoweredKernel> kernels =
+        cpu ? std::vector{lower_for_cpu(function, part, *cpu, choices, state_->routines)}
+            : lower_for_gpu(function, part, choices);
+    extend_to_twins(function, twins, kernels);
+    for (LoweredKernel& lowered : kernels)
+      launches.push_back(state_->add(std::move(lowered), site, choices));
+  };
+  const std::vector<std::vector<ir::ValueId>> sets = sets_of_twins(function, dispatch);
+  if (sets.empty()) launch(dispatch, {});
+  for (const std::vector<ir::ValueId>& twins : sets) launch(dispatch_of(function, twins[0]), twins);
   return launches;
 }
 

@@ -1,5 +1,5 @@
 plait_library(plait_compiler_passes
-  SOURCES assign_ownership.cc axis_order.cc cache.cc form_dispatches.cc fuse.cc keep_state.cc
+  SOURCES assign_ownership.cc axis_order.cc cache.cc dataflow_order.cc form_dispatches.cc fuse.cc keep_state.cc
           lay_out.cc narrow_weights.cc
           normalise_attention.cc order_writes.cc outline.cc pack.cc share_parts.cc simplify.cc split_reductions.cc
           state_pairs.cc store_back.cc tabulate.cc trim.cc winograd.cc winograd_transforms.cc

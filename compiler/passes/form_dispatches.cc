@@ -1,10 +1,15 @@
 #include "compiler/passes/form_dispatches.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
+#include "base/error.h"
 #include "compiler/codegen/attention.h"
 #include "compiler/codegen/contraction.h"
+#include "compiler/codegen/twins.h"
 #include "compiler/ir/dispatch.h"
+#include "compiler/passes/dataflow_order.h"
 
 namespace plait::compiler {
 namespace {
@@ -19,6 +24,9 @@ constexpr int64_t kMostRowElements = int64_t{1} << 15;
 // With fewer rows than this, cores would stand idle, unless there is little work anyway.
 constexpr int64_t kFewestSharedRows = 8;
 constexpr double kLittleWork = 1e6;
+// Larger products gain nothing from sharing a launch, and placement needs them apart.
+constexpr int64_t kMostTwinWeights = int64_t{1} << 22;
+constexpr size_t kMostTwins = 4;
 
 // A contraction that streams weights is better blocked by itself. One between activations, as in
 // attention, can take the rows of the dispatch as its own.
@@ -65,81 +73,184 @@ bool work_well_together(const ir::Function& function, std::span<const ValueId> o
              kFewestSharedRows;
 }
 
-// Whether the ops of an attention can all run where its result stands, and by themselves.
-bool stands_apart(const ir::Function& function, const std::vector<ValueId>& ops,
-                  std::span<const std::vector<ValueId>> users, const std::vector<bool>& returned) {
-  const auto is_inside = [&](ValueId value) { return std::ranges::count(ops, value) > 0; };
-  const auto is_overwritten = [&](ValueId operand) {
-    return std::ranges::any_of(users[operand], [&](ValueId user) {
-      const std::optional<ir::Update>& update = function.ops[user].update;
-      return update && update->destination() == operand && user < ops.back();
-    });
-  };
-  return std::ranges::all_of(ops, [&](ValueId value) {
-    const ir::Op& op = function.ops[value];
-    return op.device == function.ops[ops[0]].device &&
-           std::ranges::none_of(op.operands(), is_overwritten) &&
-           (value == ops.back() ||
-            (!returned[value] && std::ranges::all_of(users[value], is_inside)));
-  });
+// Whether both reduce the same elements of one tensor, as a mean and a mean of squares do.
+bool reduce_the_same(const ir::Function& function, const ir::Op& a, const ir::Op& b) {
+  if (!a.reduction || !b.reduction || a.type.shape != b.type.shape ||
+      a.reduction->extents != b.reduction->extents || match_contraction(function, a) ||
+      match_contraction(function, b)) {
+    return false;
+  }
+  const std::vector<ir::Expr> loads = collect(a.reduction->term, ir::ScalarOp::kLoad);
+  return std::ranges::any_of(collect(b.reduction->term, ir::ScalarOp::kLoad),
+                             [&](const ir::Expr& load) {
+                               return load.variables() == a.reduction->term.variables() &&
+                                      std::ranges::count(loads, load) > 0;
+                             });
 }
 
-}  // namespace
-
-// A group runs where its last op stood. It can therefore grow only while nothing else reads it,
-// and nothing writes over what it reads.
-void form_dispatches(ir::Function& function) {
-  struct Group {
-    std::vector<ValueId> ops;
-    bool is_open = true;
-  };
-  std::vector<Group> groups;
-  std::vector<int> group_of(function.ops.size(), -1);
-  std::vector<ValueId> order;
-  const std::vector<std::vector<ValueId>> users = function.users();
-  const std::vector<bool> returned = function.returned();
-  for (ValueId value = 0; value < function.ops.size(); ++value) {
-    const std::optional<Attention> attention = match_attention(function, value);
-    if (!attention || !stands_apart(function, attention->ops(), users, returned) ||
-        std::ranges::any_of(attention->ops(), [&](ValueId op) { return group_of[op] >= 0; })) {
-      continue;
-    }
-    for (const ValueId op : attention->ops()) group_of[op] = static_cast<int>(groups.size());
-    groups.push_back({attention->ops(), /*is_open=*/false});
-  }
-
-  for (ValueId value = 0; value < function.ops.size(); ++value) {
-    if (!function.ops[value].runs_on_device()) {
-      order.push_back(value);
-      continue;
-    }
-    std::vector<ValueId> operands = function.ops[value].operands();
-    std::erase_if(operands, [&](ValueId operand) { return group_of[operand] < 0; });
-    std::ranges::sort(operands, std::greater());
-    const auto joined = std::ranges::find_if(operands, [&](ValueId operand) {
-      Group trial = groups[group_of[operand]];
-      trial.ops.push_back(value);
-      return group_of[value] < 0 && trial.is_open && work_well_together(function, trial.ops);
-    });
-    if (group_of[value] < 0) {
-      group_of[value] =
-          joined != operands.end() ? group_of[*joined] : static_cast<int>(groups.size());
-      if (joined == operands.end()) groups.emplace_back();
-      groups[group_of[value]].ops.push_back(value);
-    }
-    for (const ValueId operand : operands) {
-      if (group_of[operand] != group_of[value]) groups[group_of[operand]].is_open = false;
-    }
-    if (const std::optional<ir::Update>& update = function.ops[value].update) {
-      for (const ValueId reader : users[update->destination()]) {
-        if (group_of[reader] >= 0) groups[group_of[reader]].is_open = false;
+// Ops join groups in dataflow order. A group grows only while nothing else reads it, and nothing
+// writes over what it reads, so the groups never wait for each other in a circle.
+class Grouper {
+ public:
+  Grouper(const ir::Function& function, Twins twins)
+      : function_(function),
+        users_(function.users()),
+        returned_(function.returned()),
+        predecessors_(predecessors_of(function)),
+        order_(dataflow_order(function)),
+        places_(places_in(order_)),
+        group_of_(function.ops.size(), -1) {
+    std::erase_if(order_, [&](ValueId value) { return !op(value).runs_on_device(); });
+    for (const ValueId value : order_) set_attention_apart(value);
+    if (twins == Twins::kTogether) set_twins_apart();
+    for (const ValueId value : order_) {
+      if (group_of_[value] < 0) join_a_group(value);
+      for (const ValueId earlier : predecessors_[value]) {
+        if (group_of_[earlier] >= 0 && group_of_[earlier] != group_of_[value])
+          groups_[group_of_[earlier]].is_open = false;
       }
     }
   }
 
-  std::ranges::sort(groups, {}, [](const Group& group) { return group.ops.back(); });
-  for (int dispatch = 0; dispatch < groups.size(); ++dispatch) {
-    for (const ValueId value : groups[dispatch].ops) {
+  // Each runs where its last op was listed, or else as soon after as it can.
+  std::vector<std::vector<ValueId>> dispatches() && {
+    std::vector<std::vector<int>> successors(groups_.size());
+    std::vector<int> waits(groups_.size());
+    for (const ValueId value : order_) {
+      for (const ValueId earlier : predecessors_[value]) {
+        if (group_of_[earlier] < 0 || group_of_[earlier] == group_of_[value]) continue;
+        successors[group_of_[earlier]].push_back(group_of_[value]);
+        ++waits[group_of_[value]];
+      }
+    }
+    std::set<ValueId> ready;
+    for (size_t group = 0; group < groups_.size(); ++group) {
+      std::ranges::sort(groups_[group].ops);
+      if (waits[group] == 0) ready.insert(groups_[group].ops.back());
+    }
+    std::vector<std::vector<ValueId>> result;
+    while (!ready.empty()) {
+      const int group = group_of_[ready.extract(ready.begin()).value()];
+      result.push_back(groups_[group].ops);
+      for (const int next : successors[group]) {
+        if (--waits[next] == 0) ready.insert(groups_[next].ops.back());
+      }
+    }
+    PLAIT_ASSERT(result.size() == groups_.size());
+    return result;
+  }
+
+ private:
+  struct Group {
+    std::vector<ValueId> ops;
+    bool is_open = true;
+  };
+
+  const ir::Op& op(ValueId value) const { return function_.ops[value]; }
+
+  void add_group(Group group) {
+    for (const ValueId value : group.ops) group_of_[value] = static_cast<int>(groups_.size());
+    groups_.push_back(std::move(group));
+  }
+
+  bool is_overwritten(ValueId value, const std::function<bool(ValueId)>& counts) const {
+    return std::ranges::any_of(users_[value], [&](ValueId user) {
+      return op(user).update && op(user).update->destination() == value && counts(user);
+    });
+  }
+
+  void set_attention_apart(ValueId result) {
+    const std::optional<Attention> attention = match_attention(function_, result);
+    if (!attention) return;
+    const std::vector<ValueId> ops = attention->ops();
+    const auto is_inside = [&](ValueId value) { return std::ranges::count(ops, value) > 0; };
+    const auto is_lost_by_then = [&](ValueId operand) {
+      return is_overwritten(operand,
+                            [&](ValueId update) { return places_[update] < places_[result]; });
+    };
+    const bool stands_apart = std::ranges::all_of(ops, [&](ValueId value) {
+      return group_of_[value] < 0 && op(value).device == op(result).device &&
+             std::ranges::none_of(op(value).operands(), is_lost_by_then) &&
+             (value == result ||
+              (!returned_[value] && std::ranges::all_of(users_[value], is_inside)));
+    });
+    if (stands_apart) add_group({ops, /*is_open=*/false});
+  }
+
+  // Among products of one input with weights, which are needed before any other such product.
+  void set_twins_apart() {
+    std::vector<std::vector<ValueId>> sets;
+    std::vector<ValueId> inputs;
+    const auto end_siblings = [&] {
+      for (std::vector<ValueId>& twins : std::exchange(sets, {})) {
+        if (twins.size() > 1) add_group({std::move(twins), /*is_open=*/false});
+      }
+    };
+    for (const ValueId value : order_) {
+      if (group_of_[value] >= 0) continue;
+      const std::optional<Contraction> contraction = match_contraction(function_, op(value));
+      if (!contraction || !op(contraction->column_source).is_constant()) continue;
+      std::vector<ValueId> own = op(value).operands();
+      std::erase_if(own, [&](ValueId operand) { return op(operand).is_constant(); });
+      if (own != std::exchange(inputs, own)) end_siblings();
+      if (!contraction->taps.empty() ||
+          typical_count(op(contraction->column_source).type.shape) > kMostTwinWeights) {
+        continue;
+      }
+      const auto set = std::ranges::find_if(sets, [&](const std::vector<ValueId>& twins) {
+        return twins.size() < kMostTwins && are_twins(function_, twins[0], value);
+      });
+      (set != sets.end() ? *set : sets.emplace_back()).push_back(value);
+    }
+    end_siblings();
+  }
+
+  // That of an operand, the latest first; or else that of a sibling.
+  void join_a_group(ValueId value) {
+    std::vector<ValueId> operands = op(value).operands();
+    std::ranges::sort(operands, std::greater(), [&](ValueId operand) { return places_[operand]; });
+    std::vector<ValueId> partners = operands;
+    for (const ValueId operand : op(value).reduction ? operands : std::vector<ValueId>()) {
+      if (users_[operand].size() > kMostOpsInDispatch) continue;
+      std::vector<ValueId> siblings = users_[operand];
+      std::ranges::sort(siblings, std::greater(), [&](ValueId other) { return places_[other]; });
+      std::ranges::copy_if(siblings, std::back_inserter(partners), [&](ValueId sibling) {
+        return group_of_[sibling] >= 0 && reduce_the_same(function_, op(sibling), op(value));
+      });
+    }
+    for (const ValueId partner : partners) {
+      if (group_of_[partner] < 0 || !groups_[group_of_[partner]].is_open) continue;
+      std::vector<ValueId>& ops = groups_[group_of_[partner]].ops;
+      ops.push_back(value);
+      if (work_well_together(function_, ops)) {
+        group_of_[value] = group_of_[partner];
+        return;
+      }
+      ops.pop_back();
+    }
+    add_group({{value}});
+  }
+
+  const ir::Function& function_;
+  const std::vector<std::vector<ValueId>> users_;
+  const std::vector<bool> returned_;
+  const std::vector<std::vector<ValueId>> predecessors_;
+  std::vector<ValueId> order_;  // Of the ops that run on devices.
+  const std::vector<int> places_;
+  std::vector<int> group_of_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace
+
+void form_dispatches(ir::Function& function, Twins twins) {
+  std::vector<ValueId> order;
+  for (ValueId value = 0; value < function.ops.size(); ++value) {
+    if (!function.ops[value].runs_on_device()) order.push_back(value);
+  }
+  const std::vector<std::vector<ValueId>> dispatches = Grouper(function, twins).dispatches();
+  for (int dispatch = 0; dispatch < dispatches.size(); ++dispatch) {
+    for (const ValueId value : dispatches[dispatch]) {
       function.ops[value].dispatch = dispatch;
       order.push_back(value);
     }

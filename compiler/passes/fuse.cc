@@ -8,6 +8,8 @@
 #include "compiler/codegen/nest.h"
 #include "compiler/ir/dispatch.h"
 #include "compiler/ir/update.h"
+#include "compiler/passes/dataflow_order.h"
+#include "compiler/passes/simplify.h"
 
 namespace plait::compiler {
 namespace {
@@ -72,7 +74,11 @@ bool divides_within_window(const Op& op) {
 
 class Fuser {
  public:
-  explicit Fuser(ir::Function& function) : function_(function), returned_(function.returned()) {
+  explicit Fuser(ir::Function& function)
+      : function_(function),
+        returned_(function.returned()),
+        order_(dataflow_order(function)),
+        places_(places_in(order_)) {
     for (const std::vector<ValueId>& users : function.users())
       users_.emplace_back(users.begin(), users.end());
     for (ValueId value = 0; value < function.ops.size(); ++value) {
@@ -86,21 +92,24 @@ class Fuser {
     }
   }
 
-  // Each op takes in its operands until none is left that it may take.
-  void run(bool views_only) {
-    for (ValueId user = 0; user < function_.ops.size(); ++user) {
+  // Each op takes in its operands until none is left that it may take. Gives whether any did.
+  bool run(bool views_only) {
+    bool has_fused = false;
+    for (const ValueId user : order_) {
       if (!(op(user).runs_on_device() || op(user).precomputed) ||
           (users_[user].empty() && !returned_[user]))
         continue;
       for (bool changed = true; changed;) {
         std::vector<ValueId> operands = op(user).operands();
         // The latest operand first, so that a reduction is not put off for long.
-        std::ranges::sort(operands, std::greater());
+        std::ranges::sort(operands, std::greater(), [&](ValueId value) { return places_[value]; });
         changed = std::ranges::any_of(operands, [&](ValueId operand) {
           return (!views_only || is_view(op(operand))) && try_to_fuse(operand, user);
         });
+        has_fused |= changed;
       }
     }
+    return has_fused;
   }
 
  private:
@@ -285,6 +294,8 @@ class Fuser {
 
   ir::Function& function_;
   std::vector<bool> returned_;
+  std::vector<ValueId> order_;
+  std::vector<int> places_;
   std::vector<std::set<ValueId>> users_;
   std::map<ValueId, ValueId> first_updates_;  // By destination.
 };
@@ -293,11 +304,10 @@ class Fuser {
 
 void fuse(ir::Function& function) {
   function.tidy();
-  Fuser fuser(function);
-  // Views go first, since they hide how many users a value really has.
-  fuser.run(/*views_only=*/true);
-  fuser.run(/*views_only=*/false);
-  function.tidy();
+  // Views go first, since they hide how many users a value really has, and which ops are equal.
+  if (Fuser(function).run(/*views_only=*/true)) simplify(function);
+  // An op that is taken in may have been all that kept an earlier one from taking in another.
+  while (Fuser(function).run(/*views_only=*/false)) function.tidy();
 }
 
 }  // namespace plait::compiler

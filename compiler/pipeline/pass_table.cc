@@ -86,6 +86,12 @@ void order_function_writes(ir::Function& function, const Compilation& c) {
   order_writes(function, copying_of(c));
 }
 
+void form_function_dispatches(ir::Function& function, const Compilation& c) {
+  const bool has_budget =
+      std::ranges::any_of(c.devices, [](const auto& device) { return device.budget.has_value(); });
+  form_dispatches(function, has_budget ? Twins::kApart : Twins::kTogether);
+}
+
 void simplify_functions(Compilation& c) {
   change_functions<simplify>(c);
   if (c.options.plan) require_pinned_work(*c.options.plan, c.program);
@@ -240,7 +246,7 @@ constexpr Pass kPasses[] = {
     {{"order-writes", "Lets updates write in place, or else gives them copies."},
      change_functions<order_function_writes>},
     {{"form-dispatches", "Groups ops into kernel launches."},
-     change_functions<form_dispatches>},
+     change_functions<form_function_dispatches>},
     {{"place", "Gives each dispatch a device."},
      place_functions},
     {{"winograd", "Does convolutions on CPUs with fewer products."},

@@ -18,12 +18,18 @@ CONVOLUTION = (
     "y = Conv<pads=[1,1,1,1]>(x, w, b)",
     {"x": (1, 128, 28, 28), "w": weights(128, 128, 3, 3), "b": weights(128)},
 )
+ATTENTION = (
+    "t = Transpose<perm=[0,2,1]>(k); s = MatMul(q, t); b = Add(s, mask); p = Softmax(b);"
+    "y = MatMul(p, v)",
+    {"q": (2, 256, 64), "k": (2, 256, 64), "v": (2, 256, 64), "mask": (256,)},
+)
 KERNELS = {
     "matmul": MATMUL,
     "matmul of dynamic shape": DYNAMIC_MATMUL,
     "matmul by weights": ("y = Gemm<transB=1>(a, w)", {"a": (40, 256), "w": weights(192, 256)}),
     "matrix by vector": ("y = MatMul(a, w)", {"a": (1, 1024), "w": weights(1024, 512)}),
     "convolution": CONVOLUTION,
+    "attention": ATTENTION,
     "elementwise": ("s = Add(a, b); y = Tanh(s)", {"a": (256, 512), "b": (512,)}),
     "elementwise of odd length": ("y = Mul(a, b)", {"a": (199_993,), "b": (199_993,)}),
     "transpose": ("y = Transpose(x)", {"x": (320, 520)}),
@@ -86,3 +92,19 @@ def test_contractions_reuse_what_they_load(counters_of, case):
 @pytest.mark.parametrize("name", ["softmax", "layer norm"])
 def test_normalisations_are_one_kernel(counters_of, name):
     assert total(counters_of(*KERNELS[name]), "launches") == 1
+
+
+def test_attention_stores_only_its_result(counters_of):
+    kernels = counters_of(*ATTENTION)
+    per_byte = total(kernels, "flops") / traffic(kernels, "bytes_moved", ["global_loads"])
+    per_word = total(kernels, "fmas") / total(kernels, "shared_words_read")
+    print(f"{per_byte:.1f} FLOP per global byte, {per_word:.2f} FMAs per shared word")
+    assert total(kernels, "launches") == 1
+    assert traffic(kernels, "bytes_moved", ["global_stores"]) == 2 * 256 * 64 * 4
+    assert per_byte >= 16
+
+
+def test_twin_products_share_their_launches(counters_of):
+    values = {"x": (40, 128), "a": weights(128, 96), "b": 2 * weights(128, 96)}
+    kernels = counters_of("y = MatMul(x, a); y2 = MatMul(x, b)", values)
+    assert total(kernels, "launches") == 1
