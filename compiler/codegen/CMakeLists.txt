@@ -9,7 +9,7 @@ plait_library(plait_compiler_codegen
           contraction.cc cpu_target.cc executable.cc half_floats.cc kernel.cc kernel_builder.cc
           math.cc nest.cc sort_rows.cc storage_types.cc
           cpu/lower_cases.cc cpu/lower_contraction.cc cpu/lower_dispatch.cc cpu/lower_nest.cc cpu/schedule.cc
-          cpu/lower_sort.cc cpu/schedule_space.cc cpu/tile_routine.cc
+          cpu/lower_sort.cc cpu/schedule_space.cc cpu/streaming.cc cpu/tile_routine.cc
           gpu/columns.cc gpu/lower_dispatch.cc gpu/quads.cc gpu/rows.cc gpu/tiles.cc
           gpu/merges.cc gpu/series.cc gpu/transpose.cc gpu/workgroup.cc
           llvm/arithmetic.cc llvm/backend.cc llvm/emitter.cc llvm/linker.cc llvm/narrow_products.cc

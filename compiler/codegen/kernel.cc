@@ -81,6 +81,7 @@ std::string describe(const Kernel& kernel,
     const std::string place = buffer.is_shared() ? fmt::format("x {}, shared", buffer.shared_count)
                                                  : "at " + show(buffer.address);
     printer.line(fmt::format("buffer {}: {} {}", id, name_of(buffer.type), place));
+    if (buffer.streams) printer.line("  streams if " + show(buffer.streams));
   }
   printer.block("body", kernel.body);
   return printer.text;

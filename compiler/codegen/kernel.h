@@ -111,6 +111,8 @@ struct Kernel {
     ir::Expr address;          // None if it lies in a GPU workgroup's shared memory,
     int64_t shared_count = 0;  // where it has this many elements.
     bool is_assigned = false;  // By this kernel itself.
+    // While this i1 holds, a CPU may store whole, aligned vectors past its caches.
+    ir::Expr streams;
 
     bool is_shared() const { return !address; }
   };

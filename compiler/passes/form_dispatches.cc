@@ -21,6 +21,9 @@ constexpr size_t kMostOpsInDispatch = 16;
 constexpr size_t kMostOperandsInDispatch = 256;
 // A row of every op should stay in cache until the next op reads it.
 constexpr int64_t kMostRowElements = int64_t{1} << 15;
+// Where there are many rows, the tensor fits no cache, and even the last level is a gain.
+constexpr int64_t kMostLongRowElements = int64_t{1} << 20;
+constexpr int64_t kFewestLongRows = 64;
 // With fewer rows than this, cores would stand idle, unless there is little work anyway.
 constexpr int64_t kFewestSharedRows = 8;
 constexpr double kLittleWork = 1e6;
@@ -53,8 +56,11 @@ bool streams_weights(const ir::Function& function, const ir::Op& op) {
 bool work_well_together(const ir::Function& function, std::span<const ValueId> ops) {
   const int shared_rank = ir::shared_rank(function, ops);
   if (shared_rank == 0 || ops.size() > kMostOpsInDispatch) return false;
+  const int64_t rows = typical_count(std::span(function.ops[ops[0]].type.shape).first(shared_rank));
   double work = 0;
   size_t operands = 0;
+  int64_t longest_row = 0;
+  bool has_tiles = false;
   for (const ValueId value : ops) {
     const ir::Op& op = function.ops[value];
     if (op.kind != ir::OpKind::kCompute) return false;
@@ -62,15 +68,15 @@ bool work_well_together(const ir::Function& function, std::span<const ValueId> o
     operands += op.operands().size();
     if (operands > kMostOperandsInDispatch) return false;
     if (op.device != function.ops[ops[0]].device || streams_weights(function, op)) return false;
-    if (typical_count(std::span(op.type.shape).subspan(shared_rank)) > kMostRowElements)
-      return false;
+    longest_row = std::max(longest_row, typical_count(std::span(op.type.shape).subspan(shared_rank)));
     const std::optional<Contraction> contraction = match_contraction(function, op);
     if (contraction && !tiles_within_rows(function, ops, op, *contraction, shared_rank))
       return false;
+    has_tiles |= contraction.has_value();
   }
-  return work <= kLittleWork ||
-         typical_count(std::span(function.ops[ops[0]].type.shape).first(shared_rank)) >=
-             kFewestSharedRows;
+  const bool allows_long_rows = rows >= kFewestLongRows && !has_tiles;
+  return longest_row <= (allows_long_rows ? kMostLongRowElements : kMostRowElements) &&
+         (work <= kLittleWork || rows >= kFewestSharedRows);
 }
 
 // Whether both reduce the same elements of one tensor, as a mean and a mean of squares do.

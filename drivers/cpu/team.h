@@ -27,6 +27,9 @@ struct Launch {
     for (int64_t id = first; id < end && operation->failure() == nullptr; ++id) {
       kernel(arguments, id, own_scratch, status);
     }
+#if defined(__x86_64__)
+    __builtin_ia32_sfence();  // A release does not order the stores that go past the caches.
+#endif
   }
 };
 

@@ -10,6 +10,7 @@
 #include "compiler/codegen/cpu/lower_nest.h"
 #include "compiler/codegen/cpu/lower_sort.h"
 #include "compiler/codegen/cpu/schedule_space.h"
+#include "compiler/codegen/cpu/streaming.h"
 #include "compiler/ir/text.h"
 
 namespace plait::compiler {
@@ -55,6 +56,7 @@ class DispatchLowering {
     }
     result_.scratch_bytes = builder_.scratch_bytes();
     result_.kernel = std::move(builder_).finish();
+    stream_large_tensors(function_, result_, choices_);
     return std::move(result_);
   }
 

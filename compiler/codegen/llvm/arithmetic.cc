@@ -60,6 +60,9 @@ Value* emit_float_extremum(llvm::IRBuilder<>& builder, const Expr& expr, Value* 
   Value* b_wins =
       expr.is(ScalarOp::kMin) ? builder.CreateFCmpOLT(b, a) : builder.CreateFCmpOGT(b, a);
   Value* unless_b_is_nan = builder.CreateSelect(b_wins, b, a);
+  // Merged, the two would wait for each other's masks, and a running maximum take twice as long.
+  if (b->getType()->isVectorTy() && !expr.operand(1).is(ScalarOp::kConstant))
+    unless_b_is_nan = builder.CreateArithmeticFence(unless_b_is_nan, b->getType());
   return builder.CreateSelect(builder.CreateFCmpUNO(b, b), b, unless_b_is_nan);
 }
 

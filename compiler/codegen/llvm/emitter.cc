@@ -493,6 +493,30 @@ class KernelEmitter {
     return builder_.CreateBitCast(builder_.CreateTrunc(same, bits), mask->getType());
   }
 
+  void stream(const Expr& element, Value* vector, Value* address, Value* is_wanted) {
+    const int64_t size = size_of(element.type());
+    const int64_t unit = std::min(width_ * size, kBufferAlignment);
+    Value* is_aligned = builder_.CreateIsNull(
+        builder_.CreateAnd(builder_.CreatePtrToInt(address, word()), unit - 1));
+    const auto store_with = [&](int64_t alignment) {
+      auto* store = builder_.CreateAlignedStore(vector, address, llvm::Align(alignment));
+      tagged(element, store);
+      return store;
+    };
+    choose(
+        builder_.CreateAnd(is_wanted, is_aligned),
+        [&]() -> Value* {
+          // Or LLVM would merge the two stores into a plain one.
+          builder_.CreateIntrinsic(llvm::Intrinsic::sideeffect, {});
+          store_with(unit)->setMetadata(
+              llvm::LLVMContext::MD_nontemporal,
+              llvm::MDNode::get(context_, llvm::ConstantAsMetadata::get(builder_.getInt32(1))));
+          builder_.CreateIntrinsic(llvm::Intrinsic::sideeffect, {});
+          return nullptr;
+        },
+        [&]() -> Value* { return store_with(size), nullptr; });
+  }
+
   void store(const Expr& element, Value* value) {
     value = spread(value, width_);
     if (element.type() == ElementType::kBool)
@@ -501,6 +525,7 @@ class KernelEmitter {
     const bool first_only = width_ > 1 && !varies(element);
     if (first_only) value = builder_.CreateExtractElement(value, uint64_t{0});
     const llvm::Align alignment(size_of(element.type()));
+    const Expr& streams = kernel_.buffers[element.id()].streams;
     access(
         element,
         [&](Value* address) -> Value* {
@@ -508,6 +533,8 @@ class KernelEmitter {
             const bool may_truncate = !is_float(element.type()) && size_of(element.type()) < 8;
             tagged(element, builder_.CreateMaskedStore(value, address, alignment,
                                                        may_truncate ? opaque(mask_) : mask_));
+          } else if (streams && lanes_of(value) > 1) {
+            stream(element, value, address, evaluate(streams));
           } else {
             tagged(element, builder_.CreateAlignedStore(value, address, alignment));
           }
