@@ -14,7 +14,7 @@ constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 // Text that was pasted from a web page has no-break spaces, and joined files have inner marks.
 constexpr std::string_view kBlanks[] = {" ", "\n", "\t", "\r", "\xc2\xa0", kByteOrderMark};
 constexpr std::string_view kPairs[] = {"==", "!=", "<=", ">=", "//", ".."};
-constexpr std::string_view kSingles = "()[]{},=<>+-*/%&|^~";
+constexpr std::string_view kSingles = ":()[]{},=<>+-*/%&|^~";
 
 size_t blank_length(std::string_view text) {
   for (const std::string_view blank : kBlanks) {

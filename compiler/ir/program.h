@@ -20,6 +20,7 @@
 #include "base/element_type.h"
 #include "base/mapped_file.h"
 #include "compiler/ir/expr.h"
+#include "compiler/ir/sharding.h"
 
 namespace plait::ir {
 
@@ -185,6 +186,8 @@ struct Op {
   bool precomputed = false;
   // The logical device that must run it.
   std::optional<int> device;
+  // Of an input, a constant, a parameter or a compute op that has no device.
+  std::optional<Sharding> sharding;
   // See dispatch.h.
   std::optional<int> dispatch;
 

@@ -13,6 +13,7 @@
 #include "compiler/ir/effects.h"
 #include "compiler/ir/expr_parser.h"
 #include "compiler/ir/lexer.h"
+#include "compiler/ir/sharding_text.h"
 #include "compiler/ir/syntax.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/update.h"
@@ -177,6 +178,7 @@ class FunctionParser {
           R"("input", "constant", "parameter", "compute", "precomputed", "update", "sort", )"
           R"("result", "load" or "require")");
     }
+    if (lexer_.accept("sharded")) op.sharding = read_sharding(lexer_);
     op.device = read_device();
     for (bool more = lexer_.accept("from"); more; more = lexer_.accept(",")) {
       op.sources.push_back(lexer_.expect(TokenKind::kString, "a source, in quotes").name);

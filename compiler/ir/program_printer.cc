@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "compiler/ir/sharding_text.h"
 #include "compiler/ir/syntax.h"
 #include "compiler/ir/text.h"
 
@@ -192,6 +193,7 @@ class FunctionPrinter {
         }
         break;
     }
+    if (op.sharding) append("sharded " + to_string(*op.sharding));
     if (op.device && !op.dispatch) append(placement(op));
     for (size_t i = 0; i < op.sources.size(); ++i) {
       append((i == 0 ? "from " : "") + quote(op.sources[i]) +

@@ -121,6 +121,12 @@ class Verifier {
     if (op.consumed && op.kind != OpKind::kInput) reject("only an input can be consumed");
     if (op.dispatch && !op.runs_on_device()) reject("is in a dispatch, but runs on no device");
     if (op.device && *op.device < 0) reject("is on device {}", *op.device);
+    if (op.sharding) {
+      if (op.device ||
+          !(op.is_constant() || op.kind == OpKind::kInput || op.kind == OpKind::kCompute))
+        reject("only an input, a constant, a parameter or an unpinned compute op can be sharded");
+      check_sharding(*op.sharding, static_cast<int>(axes));
+    }
     const bool is_declared = function_.linkage == Linkage::kImported;
     if (is_declared && ((op.kind != OpKind::kInput && op.kind != OpKind::kResult) || op.consumed)) {
       reject("an imported function has only results, and inputs that it does not consume");

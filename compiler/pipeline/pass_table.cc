@@ -17,6 +17,7 @@
 #include "compiler/passes/order_writes.h"
 #include "compiler/passes/outline.h"
 #include "compiler/passes/pack.h"
+#include "compiler/passes/shard.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/split_reductions.h"
 #include "compiler/passes/store_back.h"
@@ -90,6 +91,10 @@ void form_function_dispatches(ir::Function& function, const Compilation& c) {
   const bool has_budget =
       std::ranges::any_of(c.devices, [](const auto& device) { return device.budget.has_value(); });
   form_dispatches(function, has_budget ? Twins::kApart : Twins::kTogether);
+}
+
+void shard_function(ir::Function& function, const Compilation& c) {
+  shard(function, c.device_count());
 }
 
 void simplify_functions(Compilation& c) {
@@ -223,6 +228,8 @@ constexpr Pass kPasses[] = {
      change_program<outline>},
     {{"store-back", "Follows each load of a global with a store, so that it can change in place."},
      change_program<store_back>},
+    {{"shard", "Splits sharded ops into a pinned piece for each device."},
+     change_functions<shard_function>},
     {{"simplify", "Folds constants, merges equal ops and drops unused ones."},
      simplify_functions},
     {{"trim", "Shrinks values to the parts that are read."},

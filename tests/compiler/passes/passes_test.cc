@@ -1,5 +1,5 @@
 // Text in, text out. Each file in cases/ starts with "# passes: NAME…", and ends with a line
-// "# gives:" and what those passes make of it for x86-64-v3, as comments.
+// "# gives:" and what those passes make of it for two x86-64-v3 devices, as comments.
 #include <gtest/gtest.h>
 
 #include <filesystem>
@@ -35,7 +35,7 @@ TEST_P(PassCase, GivesTheRecordedText) {
   for (const std::string_view line : std::span(marker + 1, lines.end() - 1)) {
     expected += std::string(line.substr(2)) + "\n";
   }
-  const Options options = {.devices = {DeviceSpec::parse("cpu,arch=x86-64-v3")}};
+  const Options options = {.devices = {2, DeviceSpec::parse("cpu,arch=x86-64-v3")}};
   EXPECT_EQ(run_passes(ir::parse_program(file.text(), path), passes, options), expected);
 }
 

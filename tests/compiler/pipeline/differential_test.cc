@@ -163,6 +163,53 @@ TEST(Differential, RandomPlacementsMatchInAnyOrder) {
   }
 }
 
+// On a grid of up to two dimensions, for about a third of the values.
+void shard_at_random(ir::Function& function, Random& random, int device_count) {
+  for (ir::Op& op : function.ops) {
+    const bool may_be = op.is_constant() || op.kind == ir::OpKind::kInput ||
+                        (op.kind == ir::OpKind::kCompute && !op.device);
+    if (!may_be || !random.one_in(3)) continue;
+    std::vector<std::optional<int>> axes = {std::nullopt};
+    const size_t reduced = op.reduction ? op.reduction->extents.size() : 0;
+    for (int axis = 0; axis < op.type.shape.size() + reduced; ++axis) axes.emplace_back(axis);
+    random.shuffle(axes);
+    axes.resize(std::min<size_t>(axes.size(), random.between(1, 2)));
+    ir::Sharding sharding;
+    int64_t pieces = 1;
+    for (const std::optional<int>& axis : axes) {
+      std::vector<int64_t> shares(random.between(1, std::min<int64_t>(4, 8 / pieces)));
+      for (int64_t& share : shares) share = random.below(4);
+      ++shares[random.below(std::ssize(shares))];
+      pieces *= std::ssize(shares);
+      sharding.cuts.push_back({axis, std::move(shares), random.pick({1, 1, 2, 4})});
+    }
+    const int64_t first = random.below(device_count);
+    for (int piece = 0; piece < pieces; ++piece)
+      sharding.devices.push_back(static_cast<int>(first + piece));
+    op.sharding = std::move(sharding);
+  }
+}
+
+TEST(Differential, RandomShardingsMatch) {
+  const std::vector<std::string> gpus = gpus_here();
+  for (const int64_t seed : seeds(30)) {
+    const Options options = on_private_devices(seed, seed % 4 == 0 ? gpus : decltype(gpus){});
+    ir::RandomProgram made = ir::random_program(seed);
+    Random random(~seed);
+    shard_at_random(made.program.functions[0], random, static_cast<int>(options.devices.size()));
+    made.program = ir::parse_program(to_string(made.program), "sharded.pir");
+    const Trial trial(std::move(made));
+    const auto run = [&] {
+      const std::string name = "shard";
+      const ir::Program pieces =
+          ir::parse_program(run_passes(trial.program(), {&name, 1}, options), "pieces.pir");
+      trial.check([&](const Results& inputs) { return interpret(pieces.functions[0], inputs); });
+      trial.check_compiled(options);
+    };
+    EXPECT_NO_THROW(run()) << "seed " << seed << "\n" << to_string(trial.program());
+  }
+}
+
 // Devices that share memory elide their transfers, and so write what the others read.
 TEST(Differential, UpdatesMatchInPlaceAndCopied) {
   for (const int64_t seed : seeds(24)) {

@@ -1,0 +1,234 @@
+#include "compiler/passes/distribution.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/codegen/contraction.h"
+#include "compiler/passes/index_range.h"
+
+namespace plait::compiler {
+namespace {
+
+using ir::Expr;
+using ir::ScalarOp;
+using ir::ValueId;
+using Cut = Distribution::Cut;
+
+// A larger constant is a weight, of which a device should hold only its share.
+constexpr int64_t kMostRepeatedElements = int64_t{1} << 16;
+
+const Expr& extent_of_axis(const ir::Op& op, int axis) {
+  const int rank = op.type.rank();
+  return axis < rank ? op.type.shape[axis] : op.reduction.value().extents[axis - rank];
+}
+
+Distribution distribution_of(const ir::Op& op, const ir::Sharding& sharding, int device_count) {
+  Distribution result;
+  for (const int device : sharding.devices) result.devices.push_back(device % device_count);
+  for (const auto& [axis, shares, granule] : sharding.cuts) {
+    Cut& cut = result.cuts.emplace_back(static_cast<int>(shares.size()), axis);
+    if (!axis) continue;
+    const Expr& extent = extent_of_axis(op, *axis);
+    const int64_t total = std::reduce(shares.begin(), shares.end());
+    int64_t before = 0;
+    for (const int64_t share : shares) {
+      const Expr start = floor_div(floor_div(extent, granule) * before, total) * granule;
+      cut.bounds.push_back(before == total ? extent : start);
+      before += share;
+    }
+    cut.bounds.push_back(extent);
+  }
+  return result;
+}
+
+// How an index follows the variable that moves it furthest: offset + variable * times // over.
+struct Pace {
+  int variable = 0;
+  Expr times = 1;
+  Expr over = 1;
+  Expr offset = 0;
+};
+
+std::optional<Pace> pace_of(const Expr& index) {
+  if (!index.is_index()) return std::nullopt;
+  if (index.is(ScalarOp::kFloorDiv) && index.operand(1).is_dimension()) {
+    std::optional<Pace> pace = pace_of(index.operand(0));
+    if (!pace || pace->offset != Expr(0)) return std::nullopt;
+    pace->over = pace->over * index.operand(1);
+    return pace;
+  }
+  std::optional<Pace> best;
+  int64_t furthest = 0;
+  for (const Expr& variable : collect(index, ScalarOp::kVariable)) {
+    const std::optional<Expr> stride = stride_along(index, variable.id());
+    if (!stride || !stride->is_dimension()) continue;
+    const int64_t reach = ir::typical_value(*stride) * (ir::typical_value(extent_of(variable)) - 1);
+    if (reach <= furthest) continue;
+    furthest = reach;
+    const Expr rest = index - *stride * variable;
+    // A stride of at most 1 is a broadcast that the shapes may or may not call for.
+    best = {variable.id(), stride->interval().max > 1 ? *stride : 1, 1,
+            rest.is_dimension() ? rest : 0};
+  }
+  return best;
+}
+
+// Each of `bounds` becomes (bound + before) * times // over + after, on an axis of `extent`.
+ir::Shape scaled(const ir::Shape& bounds, const Expr& before, const Expr& times, const Expr& over,
+                 const Expr& after, const Expr& extent) {
+  const bool covers =
+      before == Expr(0) && after == Expr(0) && bounds.back() * times == extent * over;
+  ir::Shape result = {0};
+  for (const Expr& bound : std::span(bounds).subspan(1, bounds.size() - 2)) {
+    const Expr moved = defined_everywhere(floor_div((bound + before) * times, over)) + after;
+    const bool is_exact = covers && (over.as_integer() || moved * over == bound * times);
+    result.push_back(is_exact ? moved : max(min(moved, extent), result.back()));
+  }
+  result.push_back(extent);
+  return result;
+}
+
+bool has_same_grid(const Distribution& a, const Distribution& b) {
+  return a.devices == b.devices && std::ranges::equal(a.cuts, b.cuts, {}, &Cut::count, &Cut::count);
+}
+
+Distribution copies_like(Distribution grid) {
+  for (Cut& cut : grid.cuts) cut = {cut.count};
+  return grid;
+}
+
+bool cuts_axis(const Distribution& distribution, int axis) {
+  return std::ranges::count(distribution.cuts, axis, &Cut::axis) > 0;
+}
+
+class Distributor {
+ public:
+  Distributor(const ir::Function& function, int device_count)
+      : function_(function), is_fixed_(fixed_values(function)), users_(function.users()) {
+    for (const ir::Op& op : function.ops) {
+      result_.emplace_back();
+      if (op.sharding) result_.back() = distribution_of(op, *op.sharding, device_count);
+    }
+  }
+
+  std::vector<std::optional<Distribution>> run() && {
+    const auto count = static_cast<ValueId>(function_.ops.size());
+    for (ValueId value = 0; value < count; ++value) follow_operands(value);
+    for (ValueId value = count; value-- > 0;) follow_readers(value);
+    for (ValueId value = 0; value < count; ++value) follow_operands(value);
+    return std::move(result_);
+  }
+
+ private:
+  const ir::Op& op(ValueId value) const { return function_.ops[value]; }
+  bool is_open(ValueId value) const {
+    return !result_[value] && op(value).kind == ir::OpKind::kCompute && !op(value).device;
+  }
+
+  // The larger an operand that is in pieces, the more its say.
+  void follow_operands(ValueId value) {
+    if (!is_open(value)) return;
+    std::vector<Expr> loads = op(value).loads();
+    std::erase_if(loads, [&](const Expr& load) { return !result_[load.id()]; });
+    if (loads.empty()) return;
+    std::ranges::sort(loads, std::greater(), [&](const Expr& load) {
+      return std::tuple(is_split(load.id()), typical_count(op(load.id()).type.shape), load.id());
+    });
+    Distribution result = copies_like(result_[loads[0].id()].value());
+    for (const Expr& load : loads) {
+      const Distribution& source = result_[load.id()].value();
+      if (!has_same_grid(source, result)) continue;
+      for (size_t index = 0; index < source.cuts.size(); ++index) {
+        const Cut& cut = source.cuts[index];
+        if (result.cuts[index].axis || !cut.axis || *cut.axis >= load.operands().size()) continue;
+        const std::optional<Pace> pace = pace_of(load.operand(*cut.axis));
+        if (!pace || cuts_axis(result, pace->variable)) continue;
+        result.cuts[index] = {cut.count, pace->variable,
+                              scaled(cut.bounds, -pace->offset, pace->over, pace->times, 0,
+                                     extent_of_axis(op(value), pace->variable))};
+      }
+    }
+    adopt(value, std::move(result));
+  }
+
+  void follow_readers(ValueId value) {
+    if (!is_open(value) || is_fixed_[value]) return;
+    const auto user =
+        std::ranges::find_if(users_[value], [&](ValueId it) { return result_[it].has_value(); });
+    if (user == users_[value].end()) return;
+    const Distribution& reader = result_[*user].value();
+    const std::vector<Expr> loads = op(*user).loads();
+    const Expr& load = *std::ranges::find(loads, value, &Expr::id);
+    Distribution result = copies_like(reader);
+    for (int axis = 0; axis < op(value).type.rank(); ++axis) {
+      const std::optional<Pace> pace = pace_of(load.operand(axis));
+      for (size_t index = 0; pace && index < reader.cuts.size(); ++index) {
+        const Cut& cut = reader.cuts[index];
+        if (cut.axis != pace->variable || result.cuts[index].axis) continue;
+        result.cuts[index] = {cut.count, axis,
+                              scaled(cut.bounds, 0, pace->times, pace->over, pace->offset,
+                                     op(value).type.shape[axis])};
+      }
+    }
+    adopt(value, std::move(result));
+  }
+
+  bool is_split(ValueId value) const {
+    return std::ranges::any_of(result_[value].value().cuts, [&](const Cut& cut) {
+      return cut.axis && *cut.axis < op(value).type.rank();
+    });
+  }
+
+  void adopt(ValueId value, Distribution distribution) {
+    const bool only_repeats = std::ranges::none_of(
+        distribution.cuts, [](const Cut& cut) { return cut.axis.has_value(); });
+    const auto is_weight = [&](ValueId operand) {
+      return is_fixed_[operand] && !result_[operand] &&
+             typical_count(op(operand).type.shape) > kMostRepeatedElements;
+    };
+    if (!only_repeats || std::ranges::none_of(op(value).operands(), is_weight))
+      result_[value] = std::move(distribution);
+  }
+
+  const ir::Function& function_;
+  const std::vector<bool> is_fixed_;
+  const std::vector<std::vector<ValueId>> users_;
+  std::vector<std::optional<Distribution>> result_;
+};
+
+}  // namespace
+
+std::vector<int> Distribution::coordinates_of(int piece) const {
+  std::vector<int> coordinates(cuts.size());
+  for (size_t index = cuts.size(); index-- > 0; piece /= cuts[index].count)
+    coordinates[index] = piece % cuts[index].count;
+  return coordinates;
+}
+
+int Distribution::piece_at(std::span<const int> coordinates) const {
+  int piece = 0;
+  for (size_t index = 0; index < cuts.size(); ++index)
+    piece = piece * cuts[index].count + coordinates[index];
+  return piece;
+}
+
+std::vector<bool> fixed_values(const ir::Function& function) {
+  std::vector<bool> result;
+  for (ir::Op op : function.ops) {
+    bool is_fixed = op.is_constant() || op.kind == ir::OpKind::kCompute;
+    op.transform_all([&](const Expr& expr) {
+      is_fixed &= !expr.contains(ScalarOp::kSymbol);
+      return expr;
+    });
+    for (const ValueId operand : op.operands()) is_fixed &= result[operand];
+    result.push_back(is_fixed);
+  }
+  return result;
+}
+
+std::vector<std::optional<Distribution>> distribute(const ir::Function& function,
+                                                    int device_count) {
+  return Distributor(function, device_count).run();
+}
+
+}  // namespace plait::compiler

@@ -1,0 +1,36 @@
+// Which device computes which part of each op: the shardings of a function, spread over its ops.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/ir/program.h"
+
+namespace plait::compiler {
+
+// An ir::Sharding, with its pieces' bounds worked out.
+struct Distribution {
+  struct Cut {
+    int count = 1;
+    std::optional<int> axis;
+    // With an axis: count + 1 dimensions, which rise from 0 to its extent at every shape.
+    ir::Shape bounds;
+  };
+
+  std::vector<Cut> cuts;
+  std::vector<int> devices;
+
+  // A piece's number along each cut, and the reverse.
+  std::vector<int> coordinates_of(int piece) const;
+  int piece_at(std::span<const int> coordinates) const;
+};
+
+// For each value, whether it follows from constants and parameters alone.
+std::vector<bool> fixed_values(const ir::Function& function);
+
+// Gives each value its own sharding, if it has one. Others take theirs from their operands, or else
+// from their readers, through the index arithmetic between them. An op that is pinned takes none,
+// nor does one that would only be repeated, with its weights, on each device.
+std::vector<std::optional<Distribution>> distribute(const ir::Function& function, int device_count);
+
+}  // namespace plait::compiler

@@ -1,0 +1,84 @@
+#include "compiler/passes/index_range.h"
+
+#include <optional>
+
+namespace plait::compiler {
+namespace {
+
+using ir::Expr;
+using ir::ScalarOp;
+
+struct Extremes {
+  Expr least;
+  Expr greatest;
+};
+
+std::optional<Extremes> extremes_of(const Expr& index);
+
+// Of an operation that rises with each operand, or with all but factors and divisors of known sign.
+std::optional<Extremes> extremes_by_operands(const Expr& index) {
+  const bool is_product = index.is(ScalarOp::kMul);
+  const bool is_quotient = index.is(ScalarOp::kFloorDiv) && index.operand(1).is_dimension();
+  if (!is_product && !is_quotient && !index.is(ScalarOp::kAdd) && !index.is(ScalarOp::kMin) &&
+      !index.is(ScalarOp::kMax)) {
+    return std::nullopt;
+  }
+  std::vector<Expr> least;
+  std::vector<Expr> greatest;
+  bool falls = false;
+  for (const Expr& operand : index.operands()) {
+    const std::optional<Extremes> part = extremes_of(operand);
+    if (!part) return std::nullopt;
+    if (is_product && operand.interval().min < 0) {
+      if (!operand.as_integer()) return std::nullopt;
+      falls = !falls;
+    }
+    least.push_back(part->least);
+    greatest.push_back(part->greatest);
+  }
+  if (falls) std::swap(least, greatest);
+  return Extremes{with_operands(index, least), with_operands(index, greatest)};
+}
+
+std::optional<Extremes> extremes_of(const Expr& index) {
+  if (index.is_dimension()) return Extremes{index, index};
+  if (index.is(ScalarOp::kVariable)) return Extremes{0, index.operand(0) - 1};
+  if (index.is_index()) {
+    if (std::optional<Extremes> extremes = extremes_by_operands(index)) return extremes;
+  }
+  const ir::Interval interval = index.interval();
+  if (interval.min < INT32_MIN || interval.max > INT32_MAX) return std::nullopt;
+  return Extremes{interval.min, interval.max};
+}
+
+}  // namespace
+
+IndexRange range_of(std::span<const Expr> indices, const Expr& extent) {
+  const IndexRange whole = {0, extent};
+  std::optional<IndexRange> hull;
+  for (const Expr& index : indices) {
+    const std::optional<Extremes> extremes = extremes_of(index);
+    if (!extremes) return whole;
+    const IndexRange range = {defined_everywhere(extremes->least),
+                              defined_everywhere(extremes->greatest) + 1};
+    hull = hull ? IndexRange{min(hull->begin, range.begin), max(hull->end, range.end)} : range;
+  }
+  return !hull || hull == whole ? whole : intersect(*hull, whole);
+}
+
+IndexRange intersect(const IndexRange& range, const IndexRange& bounds) {
+  const Expr begin = min(max(range.begin, bounds.begin), bounds.end);
+  return {begin, max(min(range.end, bounds.end), begin)};
+}
+
+Expr defined_everywhere(const Expr& dimension) {
+  Expr result = dimension;
+  for (const ScalarOp op : {ScalarOp::kFloorDiv, ScalarOp::kMod}) {
+    result = rewrite(result, op, [&](const Expr& division) {
+      return ir::apply(op, {division.operand(0), max(division.operand(1), 1)});
+    });
+  }
+  return result;
+}
+
+}  // namespace plait::compiler

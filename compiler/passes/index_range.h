@@ -1,0 +1,29 @@
+// Which part of an axis some loads can reach, as dimensions.
+#pragma once
+
+#include <span>
+
+#include "compiler/ir/expr.h"
+
+namespace plait::compiler {
+
+struct IndexRange {
+  ir::Expr begin;
+  ir::Expr end;  // Exclusive.
+
+  ir::Expr count() const { return end - begin; }
+  bool operator==(const IndexRange&) const = default;
+};
+
+// Holds each value of `indices` that is on an axis of `extent`. At every shape,
+// 0 <= begin <= end <= extent.
+IndexRange range_of(std::span<const ir::Expr> indices, const ir::Expr& extent);
+
+// The part of `bounds` that is also in `range`. It lies within `bounds` even if it is empty.
+IndexRange intersect(const IndexRange& range, const IndexRange& bounds);
+
+// An index may divide by an extent, since it is not evaluated where that is 0. A dimension always
+// is, so this gives such a division a divisor of 1.
+ir::Expr defined_everywhere(const ir::Expr& dimension);
+
+}  // namespace plait::compiler
