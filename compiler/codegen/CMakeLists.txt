@@ -10,9 +10,11 @@ plait_library(plait_compiler_codegen
           math.cc nest.cc sort_rows.cc storage_types.cc
           cpu/lower_cases.cc cpu/lower_contraction.cc cpu/lower_dispatch.cc cpu/lower_nest.cc cpu/schedule.cc
           cpu/lower_sort.cc cpu/schedule_space.cc cpu/streaming.cc cpu/tile_routine.cc
+          cpu/lower_transpose.cc cpu/lower_window.cc cpu/shared_parts.cc
           gpu/columns.cc gpu/lower_dispatch.cc gpu/quads.cc gpu/rows.cc gpu/tiles.cc
           gpu/merges.cc gpu/series.cc gpu/transpose.cc gpu/workgroup.cc
           llvm/arithmetic.cc llvm/backend.cc llvm/emitter.cc llvm/linker.cc llvm/narrow_products.cc
+          llvm/shuffles.cc
           spirv/glsl.cc spirv/glsl_operations.cc spirv/glslang.cc
   PUBLIC plait_compiler_ir
   PRIVATE ${PLAIT_LLD_ELF} ${PLAIT_LLD_COMMON} LLVM z zstd Threads::Threads xxhash

@@ -52,6 +52,9 @@ struct KernelPrinter {
   void operator()(const StoreVector& store) {
     line("vector at " + show(store.element) + " = " + list(store.values));
   }
+  void operator()(const TransposeTile& tile) {
+    line(fmt::format("transpose {0} x {0} at {1}", tile.side, show(tile.first)));
+  }
   void operator()(const Barrier&) { line("barrier"); }
   void operator()(const Shuffle& shuffle) {
     line(fmt::format("{} = {} of thread ^ {}", show(shuffle.target), show(shuffle.source),

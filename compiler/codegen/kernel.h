@@ -16,6 +16,9 @@
 
 namespace plait::compiler {
 
+// Up to this stride, a vector is picked out of whole ones, which is much faster than a gather.
+inline constexpr int kLongestShuffledStride = 4;
+
 struct Statement;
 using Block = std::vector<Statement>;
 
@@ -66,6 +69,13 @@ struct Branch {
   Block body;
 };
 
+// Exchanges the rows and the columns of a square that lies densely from the element `first`. Its
+// side is a power of two.
+struct TransposeTile {
+  ir::Expr first;
+  int side = 1;
+};
+
 // Asks for an address in the second-level cache. Any address is safe.
 struct Prefetch {
   ir::Expr address;
@@ -98,9 +108,10 @@ struct Shuffle {
   int distance = 1;
 };
 
-// After the first three, five are for CPUs and four for GPUs.
-struct Statement : std::variant<Assign, Loop, Branch, CombineLanes, AddProducts, Lanes, Prefetch,
-                                Call, LoadVector, StoreVector, Barrier, Shuffle> {
+// After the first three, six are for CPUs and four for GPUs.
+struct Statement
+    : std::variant<Assign, Loop, Branch, CombineLanes, AddProducts, Lanes, TransposeTile, Prefetch,
+                   Call, LoadVector, StoreVector, Barrier, Shuffle> {
   using variant::variant;
 };
 

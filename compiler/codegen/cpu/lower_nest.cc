@@ -15,6 +15,9 @@ using ir::Expr;
 // A multiple of every Range::multiple.
 constexpr int64_t kTermsInBlock = 512;
 
+// A workgroup reads at least a cache line of each row that it transposes.
+constexpr int kShortestTransposedRun = 16;
+
 // By their number of lanes.
 using Totals = std::map<int, Expr>;
 
@@ -137,23 +140,50 @@ void lower_nest(KernelBuilder& builder, const Nest& nest, std::span<const Range>
 }
 
 NestSchedule NestSchedule::choose(Choices& choices, const Nest& nest, const CpuTarget& target) {
-  return {choose_vectors(choices, schedule_vectors(nest, target), nest, target)};
+  NestSchedule schedule = {choose_vectors(choices, schedule_vectors(nest, target), nest, target)};
+  VectorSchedule& vectors = schedule.vectors;
+  if (auto window = WindowBlock::of(nest, vectors.variable, vectors.lanes, target);
+      window && choices.whether("window", true)) {
+    window->size = static_cast<int>(choices.within("window_size", window->size, 1, window->size));
+    schedule.window = window;
+    vectors.unroll = 1;
+  } else if (const auto tiles = TransposedTiles::of(nest, target.lanes(ElementType::kF32));
+             tiles && choices.whether("transposes", true)) {
+    schedule.tiles = tiles;
+    vectors = {tiles->along, tiles->side, 1};
+  }
+  return schedule;
 }
 
 int NestSchedule::granule(const Expr& axis) const {
+  if (tiles && axis == tiles->across) return std::max(tiles->side, kShortestTransposedRun);
+  if (window && axis == window->position) return window->size;
+  if (window && axis == window->outputs) return static_cast<int>(typical_extent(axis));
   return axis == vectors.variable ? vectors.lanes : 1;
 }
 
 std::vector<int64_t> NestSchedule::shares(Choices& choices, std::span<const Expr> axes,
                                           double work_per_point) const {
-  return choose_shares(choices, axes, work_per_point, vectors.variable,
-                       vectors.lanes * vectors.unroll);
+  // The other axes are shared out in whole blocks.
+  const auto block_along = [&](const Expr& axis) {
+    return axis == vectors.variable ? 1 : granule(axis);
+  };
+  for (const Expr& axis : axes) work_per_point *= block_along(axis);
+  std::vector<int64_t> sizes = choose_shares(choices, axes, work_per_point, vectors.variable,
+                                             vectors.lanes * vectors.unroll);
+  for (size_t axis = 0; axis < axes.size(); ++axis) sizes[axis] *= block_along(axes[axis]);
+  return sizes;
 }
 
-std::string NestSchedule::to_string() const { return vectors.to_string(); }
+std::string NestSchedule::to_string() const {
+  if (tiles) return tiles->to_string();
+  return vectors.to_string() + (window ? "; " + window->to_string() : "");
+}
 
 void NestSchedule::lower(KernelBuilder& builder, const Nest& nest,
                          std::span<const Range> ranges) const {
+  if (tiles) return lower_transpose(builder, nest, ranges, *tiles);
+  if (window) return lower_window(builder, nest, ranges, *window);
   lower_nest(builder, nest, ranges, vectors);
 }
 

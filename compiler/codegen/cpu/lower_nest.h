@@ -4,6 +4,8 @@
 #include <span>
 
 #include "compiler/codegen/choices.h"
+#include "compiler/codegen/cpu/lower_transpose.h"
+#include "compiler/codegen/cpu/lower_window.h"
 #include "compiler/codegen/cpu/schedule.h"
 #include "compiler/codegen/kernel_builder.h"
 #include "compiler/codegen/nest.h"
@@ -17,6 +19,9 @@ void lower_nest(KernelBuilder& builder, const Nest& nest, std::span<const Range>
 // Those plain loops, or a form that suits the nest better.
 struct NestSchedule {
   VectorSchedule vectors;
+  // At most one of these takes the place of the plain loops.
+  std::optional<WindowBlock> window;
+  std::optional<TransposedTiles> tiles;
 
   static NestSchedule choose(Choices& choices, const Nest& nest, const CpuTarget& target);
   // A workgroup's part of `axis` should be a multiple of this.

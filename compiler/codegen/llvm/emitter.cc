@@ -1,12 +1,12 @@
 #include "compiler/codegen/llvm/emitter.h"
 
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/MDBuilder.h>
 
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -14,6 +14,7 @@
 #include "compiler/codegen/half_floats.h"
 #include "compiler/codegen/llvm/arithmetic.h"
 #include "compiler/codegen/llvm/narrow_products.h"
+#include "compiler/codegen/llvm/shuffles.h"
 
 namespace plait::compiler {
 namespace {
@@ -70,7 +71,8 @@ class KernelEmitter {
     llvm::AllocaInst* target = slot(assign.target);
     if (const auto* type = llvm::dyn_cast<llvm::FixedVectorType>(target->getAllocatedType())) {
       value = spread(value, static_cast<int>(type->getNumElements()));
-      if (mask_) value = builder_.CreateSelect(mask_, value, read(target));
+      if (mask_ && !born_in_lanes_.contains(target))
+        value = builder_.CreateSelect(mask_, value, read(target));
     }
     PLAIT_ASSERT(value->getType() == target->getAllocatedType());
     builder_.CreateStore(value, target);
@@ -132,6 +134,7 @@ class KernelEmitter {
       mask_ = builder_.CreateICmpSLT(ramp(builder_.getInt32Ty(), lanes.width),
                                      spread(active, lanes.width));
     }
+    born_in_lanes_.clear();
     lane_variable_ = lanes.variable;
     width_ = lanes.width;
     statements(lanes.body);
@@ -142,6 +145,10 @@ class KernelEmitter {
 
   void operator()(const Branch& branch) {
     when(evaluate(branch.condition), [&] { statements(branch.body); });
+  }
+
+  void operator()(const TransposeTile& tile) {
+    transpose_square(builder_, stored_type(tile.first, tile.side), address_of(tile.first));
   }
 
   void operator()(const Prefetch& prefetch) {
@@ -282,6 +289,7 @@ class KernelEmitter {
       BasicBlock& entry = function_->getEntryBlock();
       result = llvm::IRBuilder<>(&entry, entry.begin())
                    .CreateAlloca(llvm_type_of(context_, name.type(), lanes));
+      born_in_lanes_.insert(result);
     }
     return result;
   }
@@ -294,7 +302,8 @@ class KernelEmitter {
   }
 
   void when(Value* condition, const std::function<void()>& body) {
-    choose(condition, [&]() -> Value* { return body(), nullptr; }, [] { return nullptr; });
+    choose(
+        condition, [&]() -> Value* { return body(), nullptr; }, [] { return nullptr; });
   }
 
   // Branches, and gives the value of the side that ran, if the sides have values.
@@ -463,34 +472,27 @@ class KernelEmitter {
   }
 
   Value* load(const Expr& element) {
-    const int lanes = varies(element.operand(0)) ? width_ : 1;
+    const Expr& position = element.operand(0);
+    const int lanes = varies(position) ? width_ : 1;
     llvm::Type* type = stored_type(element, lanes);
     const llvm::Align alignment(size_of(element.type()));
     Value* zero = llvm::Constant::getNullValue(type);
+    const auto read_at = [&](Value* address, Value* mask) {
+      if (!mask) return tagged(element, builder_.CreateAlignedLoad(type, address, alignment));
+      return tagged(element, builder_.CreateMaskedLoad(type, address, alignment, mask, zero));
+    };
     Value* value = access(
-        element,
-        [&](Value* address) {
-          if (lanes > 1 && mask_)
-            return tagged(element,
-                          builder_.CreateMaskedLoad(type, address, alignment, mask_, zero));
-          return tagged(element, builder_.CreateAlignedLoad(type, address, alignment));
-        },
-        [&](Value* addresses) {
-          return builder_.CreateMaskedGather(type, addresses, alignment, mask_, zero);
+        element, [&](Value* address) { return read_at(address, lanes > 1 ? mask_ : nullptr); },
+        [&](Value* addresses) -> Value* {
+          const std::optional<Expr> stride = stride_along(position, lane_variable_.id());
+          const int64_t step = stride ? stride->as_integer().value_or(0) : 0;
+          if (step < 2 || step > kLongestShuffledStride)
+            return builder_.CreateMaskedGather(type, addresses, alignment, mask_, zero);
+          Value* first = builder_.CreateGEP(stored_type(element), base_of(element.id()),
+                                            evaluate_first_lane(position));
+          return read_strided(builder_, type, first, static_cast<int>(step), mask_, read_at);
         });
     return element.type() == ElementType::kBool ? builder_.CreateICmpNE(value, zero) : value;
-  }
-
-  // The same mask, but not as a constant. Where LLVM 22 sees that a truncating store has one active
-  // lane, it stores that lane at its full width, and so overwrites the next elements.
-  Value* opaque(Value* mask) {
-    llvm::Type* bits = builder_.getIntNTy(width_);
-    llvm::InlineAsm* nothing = llvm::InlineAsm::get(
-        llvm::FunctionType::get(word(), {word()}, false), "", "=r,0", /*hasSideEffects=*/false);
-    llvm::CallInst* same = builder_.CreateCall(
-        nothing, builder_.CreateZExt(builder_.CreateBitCast(mask, bits), word()));
-    same->setDoesNotAccessMemory();
-    return builder_.CreateBitCast(builder_.CreateTrunc(same, bits), mask->getType());
   }
 
   void stream(const Expr& element, Value* vector, Value* address, Value* is_wanted) {
@@ -531,8 +533,9 @@ class KernelEmitter {
         [&](Value* address) -> Value* {
           if (mask_ && !first_only) {
             const bool may_truncate = !is_float(element.type()) && size_of(element.type()) < 8;
-            tagged(element, builder_.CreateMaskedStore(value, address, alignment,
-                                                       may_truncate ? opaque(mask_) : mask_));
+            tagged(element,
+                   builder_.CreateMaskedStore(value, address, alignment,
+                                              may_truncate ? opaque_mask(builder_, mask_) : mask_));
           } else if (streams && lanes_of(value) > 1) {
             stream(element, value, address, evaluate(streams));
           } else {
@@ -563,6 +566,8 @@ class KernelEmitter {
   Expr lane_variable_;
   int width_ = 1;
   Value* mask_ = nullptr;  // None if all lanes are active.
+  // Locals that are new within the present Lanes have nothing to keep in the inactive ones.
+  std::set<llvm::AllocaInst*> born_in_lanes_;
 };
 
 }  // namespace
