@@ -24,7 +24,7 @@ constexpr const char* kScaledProduct = R"(
   %offset = constant f32[2] [1, 2]
   %scaled = compute f32[32, 200] (k, j) %w[k, j] * (%scale[j] + %offset[j % 2])
   %a = compute f32[8, 200] (i, j) sum(k < 32) %x[i, k] * %scaled[k, j] then acc + %bias[j] on 0
-  %b = compute f32[8, 200] (i, j) sum(k < 32) %a[i, k] * %scaled[k, j] on 1
+  %b = compute f32[8, 200] (i, j) sum(k < 32) %a[i, k] * %scaled[k, j] then acc + %a[i, j] on 1
   return %b)";
 
 // Small integers, so that sums are exact.
