@@ -4,7 +4,7 @@
 // Each object can be moved but not copied, and converts to its handle. So what is not wrapped here
 // is one line: `plait::check(plait_context_reset_state(context))`.
 #ifndef PLAIT_PLAIT_HPP_
-#define PLAIT_PLAIT_HPP_
+#define PLAIT_PLAIT_HPP_  // NOLINT(readability-identifier-naming)
 
 #include <plait/plait.h>
 
@@ -16,6 +16,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -119,7 +120,7 @@ class Tensor : public Handle<plait_tensor> {
     const plait_tensor_view view = view_of(owned->data(), owned->size(), shape);
     *this = create<plait_tensor>(plait_tensor_wrap_writable, &view,
                                  &detail::destroy<std::vector<T>>, owned.get());
-    static_cast<void>(owned.release());
+    std::ignore = owned.release();
   }
   template <typename T>
   explicit Tensor(std::vector<T> elements) {
@@ -156,7 +157,8 @@ class Tensor : public Handle<plait_tensor> {
                                                   std::to_string(ElementTypeOf<T>::value));
     }
     const auto* first = static_cast<const T*>(view.data);
-    return std::vector<T>(first, first + view.size / sizeof(T));
+    const size_t count = view.size / sizeof(T);
+    return std::vector<T>(first, first + count);
   }
 
  private:
@@ -209,7 +211,7 @@ class Fence {
       (*std::unique_ptr<Callback>(static_cast<Callback*>(kept)))(error);
     };
     check(plait_fence_notify(*this, call, owned.get()));
-    static_cast<void>(owned.release());
+    std::ignore = owned.release();
   }
 
  private:
@@ -328,7 +330,7 @@ class Context : public Handle<plait_context> {
     options.host_function_count = functions.size();
     options.host_functions = functions.data();
     Handle::operator=(create<plait_context>(plait_context_create, module, &options));
-    for (std::unique_ptr<Import>& import : imports) static_cast<void>(import.release());
+    for (std::unique_ptr<Import>& import : imports) std::ignore = import.release();
   }
 
   std::vector<Tensor> invoke(const plait_function_info* function, const Inputs& inputs,
