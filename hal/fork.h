@@ -23,11 +23,12 @@ class ProcessMark {
 // For a library with threads of its own, which serves only the process that first uses it.
 class FirstUser {
  public:
-  // Whether that is this one. Thread-safe.
+  bool is_this_process() const noexcept { return generation_ == process_generation(); }
+  // The same, after making it this one if there is none yet. Both are thread-safe.
   bool claim() noexcept {
-    uint32_t first = 0;
-    return generation_.compare_exchange_strong(first, process_generation()) ||
-           first == process_generation();
+    uint32_t none = 0;
+    generation_.compare_exchange_strong(none, process_generation());
+    return is_this_process();
   }
 
  private:

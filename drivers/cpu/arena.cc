@@ -3,10 +3,13 @@
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
+#include <pthread.h>
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
+#include "hal/fork.h"
 #include "hal/sanitizers.h"
 
 namespace plait::drivers::cpu {
@@ -41,6 +44,29 @@ struct Running {
   explicit Running(Code /*code*/) {}
 };
 #endif
+
+constinit hal::FirstUser tbb_user;
+
+// At exit, oneTBB retires the exiting thread and, if nothing else holds its scheduler, the workers.
+// In a child, the first may wait for a lock for ever, and the second crashes. So before each fork
+// the thread leaves oneTBB, and takes a hold on the scheduler that only the parent lets go of.
+constinit thread_local tbb::task_scheduler_handle* hold_for_child = nullptr;
+
+void hold_scheduler() {
+  if (!tbb_user.is_this_process()) return;
+  hold_for_child = new (std::nothrow) tbb::task_scheduler_handle(tbb::attach());
+  if (hold_for_child == nullptr) return;
+  // With that other hold in place, this retires the calling thread and waits for nothing.
+  tbb::task_scheduler_handle own{tbb::attach()};
+  tbb::finalize(own, std::nothrow);
+}
+
+void release_scheduler() {
+  if (tbb_user.is_this_process()) delete std::exchange(hold_for_child, nullptr);
+}
+
+[[maybe_unused]] const int kSchedulerForkHandlers =
+    pthread_atfork(hold_scheduler, release_scheduler, nullptr);
 
 int pool_size() {
   using tbb::global_control;
@@ -121,6 +147,8 @@ class Arena::State {
   const int helpers_;
   tbb::task_arena arena_;
 };
+
+bool Arena::is_available() { return tbb_user.claim(); }
 
 Arena::Arena(int leaders, int helpers, int all_helpers, const Territory& territory)
     : state_(std::make_unique<State>(leaders, helpers, all_helpers, territory)) {}

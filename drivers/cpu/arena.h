@@ -21,6 +21,10 @@ class Arena {
     ~Job() = default;
   };
 
+  // To be asked first. oneTBB does not survive fork(), so a child of a process that has asked must
+  // do without.
+  static bool is_available();
+
   // Up to `leaders` threads may fork at once, and share the helpers, which work on `territory`. It
   // must outlive the arena. `all_helpers` counts other arenas' too: if that is more than the pool
   // has, the pool grows for as long as this arena lives.

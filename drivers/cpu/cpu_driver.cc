@@ -16,7 +16,6 @@
 #include "drivers/cpu/topology.h"
 #include "hal/blocking_call.h"
 #include "hal/driver.h"
-#include "hal/fork.h"
 #include "hal/operation.h"
 
 namespace plait::drivers::cpu {
@@ -95,14 +94,6 @@ class CpuDriver final : public hal::Driver {
   std::optional<Arena> arena_;
 };
 
-// oneTBB does not survive a fork, so a child whose parent has used it does without.
-bool keep_to_one_thread_after_fork(Share& share) {
-  static constinit hal::FirstUser thread_pool;
-  if (share.threads < 2 || thread_pool.claim()) return false;
-  share.threads = 1;
-  return true;
-}
-
 std::string describe(const Topology& topology, const Share& share) {
   if (share.threads == 0) return topology.model + ", inline on the caller";
   return fmt::format("{}, {} thread{} on core{} {}", topology.model, share.threads,
@@ -132,7 +123,8 @@ std::vector<std::unique_ptr<hal::Device>> open(std::span<const DeviceSpec> specs
   for (size_t index = 0; index < specs.size(); ++index) {
     const DeviceSpec& spec = specs[index];
     hal::DeviceInfo info = infos[index];
-    const bool is_cut = keep_to_one_thread_after_fork(shares[index]);
+    const bool is_cut = shares[index].threads > 1 && !Arena::is_available();
+    if (is_cut) shares[index].threads = 1;
     info.description = describe(topology, shares[index]);
     if (is_cut) info.description += ", as the process was forked";
     if (spec.private_memory.value_or(false)) info.description += ", private memory";

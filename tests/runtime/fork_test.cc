@@ -17,11 +17,12 @@ const ContextOptions kThreaded = {{"cpu,threads=2,spin=0", "cpu,threads=2,spin=0
 template <typename Body>
 void in_child(Body body) {
   std::fflush(nullptr);
+  const bool had_failed = testing::Test::HasFailure();
   const pid_t child = fork();
   if (child == 0) {
-    alarm(120);
+    alarm(60);
     EXPECT_NO_THROW(body());
-    std::exit(testing::Test::HasFailure() ? 1 : 0);
+    std::exit(testing::Test::HasFailure() && !had_failed ? 1 : 0);
   }
   int status = -1;
   waitpid(child, &status, 0);
@@ -71,6 +72,7 @@ TEST(Fork, AChildWorksWhateverOtherThreadsWereDoing) {
     while (!stop) tripled(module, x);
   });
   for (int round = 0; round < 30; ++round) {
+    tripled(module, x);  // So this thread too has been in oneTBB.
     in_child([&] { EXPECT_EQ(tripled(module, x), (Numbers{3, 6, 9})); });
   }
   stop = true;
@@ -79,8 +81,18 @@ TEST(Fork, AChildWorksWhateverOtherThreadsWereDoing) {
 
 TEST(Fork, GpusThatTheParentStartedAreUnavailable) {
   const auto machine = [] { return create<const plait_machine_info>(plait_machine_query); };
-  machine();
+  vm::ModuleImage image = client::tensor_module("");
+  for (const auto& device : image.contents.program->devices) device->executables.clear();
+  const Module module = load_image(image);
+  std::vector<Context> contexts;
+  const auto present = machine();
+  for (const plait_driver_info* driver : std::span(present->drivers, present->driver_count)) {
+    if (driver->device_count == 0) continue;
+    contexts.emplace_back(module, ContextOptions{{"cpu", driver->kind}});
+    contexts.back().copy_to(1, Tensor(Numbers{1}));
+  }
   in_child([&] {
+    contexts.clear();
     const auto seen = machine();
     for (const plait_driver_info* driver : std::span(seen->drivers, seen->driver_count)) {
       if (driver->kind == std::string("cpu")) continue;
