@@ -18,8 +18,8 @@ constexpr int64_t kTermsInBlock = 512;
 // A workgroup reads at least a cache line of each row that it transposes.
 constexpr int kShortestTransposedRun = 16;
 
-// By their number of lanes.
-using Totals = std::map<int, Expr>;
+// By their number of lanes, and then by row.
+using Totals = std::map<int, std::vector<Expr>>;
 
 class NestLowering {
  public:
@@ -31,10 +31,27 @@ class NestLowering {
   void axes_from(size_t axis) {
     if (axis == nest_.axes.size()) return innermost();
     if (nest_.axes[axis] == schedule_.variable) return axes_from(axis + 1);
+    if (nest_.axes[axis] == schedule_.row) return rows_in_blocks(axis);
     builder_.loop(nest_.axes[axis], ranges_[axis], 1, [&] { axes_from(axis + 1); });
   }
 
  private:
+  // What whole blocks leave is taken in pairs, and then singly.
+  void rows_in_blocks(size_t axis) {
+    Range rest = ranges_[axis];
+    for (const int rows : std::set<int, std::greater<>>{schedule_.rows, 2, 1}) {
+      const Expr left = builder_.hold(mod(rest.count, rows));
+      rows_ = rows;
+      builder_.loop(schedule_.row, {rest.begin, rest.count - left}, rows,
+                    [&] { axes_from(axis + 1); });
+      rest = {rest.end() - left, left};
+    }
+  }
+
+  Expr in_row(const Expr& expr, int row) const {
+    return row == 0 ? expr : substitute(expr, schedule_.row.id(), schedule_.row + row);
+  }
+
   void innermost() {
     const size_t axis = std::ranges::find(nest_.axes, schedule_.variable) - nest_.axes.begin();
     if (nest_.condition) return write_in_order(axis);
@@ -85,8 +102,10 @@ class NestLowering {
         for (const auto& [lanes, total] : totals) widths.insert(lanes);
         const Totals sums = start_totals(widths);
         body({begin, builder_.hold(min(whole.count - begin, block)), whole.multiple}, sums);
-        for (const auto& [lanes, total] : totals)
-          builder_.accumulate(nest_.combiner, total, sums.at(lanes));
+        for (const auto& [lanes, total] : totals) {
+          for (int row = 0; row < rows_; ++row)
+            builder_.accumulate(nest_.combiner, total[row], sums.at(lanes)[row]);
+        }
       });
     });
   }
@@ -104,32 +123,48 @@ class NestLowering {
                      });
     Expr result;
     for (const auto& [lanes, total] : used) {
-      const Expr part = builder_.local(total.type());
-      builder_.add(CombineLanes{part, total, nest_.combiner});
+      const Expr part = builder_.local(total[0].type());
+      builder_.add(CombineLanes{part, total[0], nest_.combiner});
       result = result ? ir::apply(scalar_op_of(nest_.combiner), {result, part}) : part;
     }
-    store(result ? result : identity_of(nest_.combiner, nest_.term.type()));
+    store({result ? result : identity_of(nest_.combiner, nest_.term.type())});
   }
 
   void vector_loop(const Range& range, const std::function<void(int)>& body) {
-    builder_.vector_loop(schedule_.variable, range, schedule_.lanes * schedule_.unroll,
-                         schedule_.lanes, body);
+    const int unroll = rows_ > 1 ? 1 : schedule_.unroll;
+    builder_.vector_loop(schedule_.variable, range, schedule_.lanes * unroll, schedule_.lanes,
+                         body);
   }
 
   Totals start_totals(const std::set<int>& widths) {
     Totals totals;
-    for (const int lanes : widths)
-      totals[lanes] = builder_.new_total(nest_.combiner, nest_.term.type(), lanes);
+    for (const int lanes : widths) {
+      for (int row = 0; row < rows_; ++row)
+        totals[lanes].push_back(builder_.new_total(nest_.combiner, nest_.term.type(), lanes));
+    }
     return totals;
   }
 
-  void accumulate(const Expr& total) { builder_.accumulate(nest_.combiner, total, nest_.term); }
-  void store(const Expr& total) { builder_.assign(nest_.target, with_total(nest_.body, total)); }
+  // LLVM computes once what the rows' terms have in common.
+  void accumulate(const std::vector<Expr>& totals) {
+    for (int row = 0; row < rows_; ++row)
+      builder_.accumulate(nest_.combiner, totals[row], in_row(nest_.term, row));
+  }
+
+  // Without a reduction, there are no totals.
+  void store(const std::vector<Expr>& totals) {
+    for (int row = 0; row < rows_; ++row) {
+      const Expr body = in_row(nest_.body, row);
+      builder_.assign(in_row(nest_.target, row),
+                      totals.empty() ? body : with_total(body, totals[row]));
+    }
+  }
 
   KernelBuilder& builder_;
   Nest nest_;
   std::span<const Range> ranges_;
   const VectorSchedule& schedule_;
+  int rows_ = 1;  // Of the block that is being written.
 };
 
 }  // namespace
@@ -151,6 +186,10 @@ NestSchedule NestSchedule::choose(Choices& choices, const Nest& nest, const CpuT
              tiles && choices.whether("transposes", true)) {
     schedule.tiles = tiles;
     vectors = {tiles->along, tiles->side, 1};
+  } else {
+    schedule_rows(vectors, nest, target);
+    if (vectors.row)
+      vectors.rows = static_cast<int>(choices.within("rows", vectors.rows, 1, vectors.rows));
   }
   return schedule;
 }
@@ -159,6 +198,7 @@ int NestSchedule::granule(const Expr& axis) const {
   if (tiles && axis == tiles->across) return std::max(tiles->side, kShortestTransposedRun);
   if (window && axis == window->position) return window->size;
   if (window && axis == window->outputs) return static_cast<int>(typical_extent(axis));
+  if (axis == vectors.row) return vectors.rows;
   return axis == vectors.variable ? vectors.lanes : 1;
 }
 

@@ -51,7 +51,8 @@ double vector_cost(const Expr& expr, const Expr& variable, int lanes) {
 
 std::string VectorSchedule::to_string() const {
   if (!variable) return "scalar";
-  return fmt::format("{} x {} lanes along {}", unroll, lanes, ir::to_string(variable));
+  return fmt::format("{} x {} lanes along {}{}", unroll, lanes, ir::to_string(variable),
+                     row ? fmt::format(", {} rows of {}", rows, ir::to_string(row)) : "");
 }
 
 VectorSchedule schedule_vectors(const Nest& nest, const CpuTarget& target) {
@@ -95,6 +96,25 @@ VectorSchedule schedule_vectors(const Nest& nest, const CpuTarget& target) {
     while (best.unroll < most && length(best.variable) >= 2 * best.unroll * lanes) best.unroll *= 2;
   }
   return best;
+}
+
+// As in a product with 4-bit weights, which are then decoded once for all those rows.
+void schedule_rows(VectorSchedule& schedule, const Nest& nest, const CpuTarget& target) {
+  constexpr int64_t kFewestTerms = 16;
+  if (!nest.term || std::ranges::count(nest.axes, schedule.variable) == 0 ||
+      typical_count(extents_of(nest.reduced)) < kFewestTerms) {
+    return;
+  }
+  uint64_t used_by_vectors = 0;
+  for (const Expr& load : collect(nest.term, ir::ScalarOp::kLoad)) {
+    if (load.uses(schedule.variable.id())) used_by_vectors |= load.variables();
+  }
+  for (const Expr& axis : nest.axes) {
+    if (used_by_vectors == 0 || (used_by_vectors >> axis.id() & 1) != 0) continue;
+    schedule.row = axis;
+    schedule.rows = static_cast<int>(
+        std::clamp<int64_t>(extent_of(axis).interval().max, 1, target.vector_registers / 4));
+  }
 }
 
 std::vector<int64_t> schedule_workgroups(std::span<const Expr> axes, double work_per_point,

@@ -18,11 +18,18 @@ struct VectorSchedule {
   int lanes = 1;
   // Vectors that are combined independently, to hide the latency of a reduction.
   int unroll = 1;
+  // Where the vectors run along an axis, another one that is taken `rows` at a time, since the
+  // vectors that the term loads are the same all along it. Or none.
+  ir::Expr row;
+  int rows = 1;
 
   std::string to_string() const;
 };
 
 VectorSchedule schedule_vectors(const Nest& nest, const CpuTarget& target);
+
+// Sets the schedule's `row` and `rows`, if the nest has such an axis.
+void schedule_rows(VectorSchedule& schedule, const Nest& nest, const CpuTarget& target);
 
 // How much of each axis a workgroup takes, given the work for one point of them all, in the units
 // of ir::Dispatch::work. The share of axis `vector_axis`, if there is one, is a multiple of

@@ -26,6 +26,15 @@ TEST_P(NestForms, DepthwiseConvolutionsAtAnySize) {
   }
 }
 
+TEST_P(NestForms, RowsThatShareWhatTheyLoad) {
+  expect_right(R"(%x = input f32[m, 1100] %w = input f32[1100, 37]
+      %y = compute f32[m, 37] (i, j) sum(k < 1100) abs(%x[i, k] - %w[k, j] * %w[k, j])
+          then acc + %x[i, j])",
+               {{{"m", 0}}, {{"m", 1}}, {{"m", 8}}, {{"m", 23}}});
+  expect_right(R"(%x = input f32[5, 20] %w = input f32[20, 64]
+      %y = compute f32[5, 64] (i, j) min(k < 20) %x[i, k] + %w[k, j])");
+}
+
 TEST_P(NestForms, PoolsOfFixedSize) {
   // One block, whole blocks in several workgroups, and blocks with some left over.
   for (const auto [width, channels] : {std::array{7, 40}, {56, 400}, {19, 16}}) {
