@@ -10,7 +10,8 @@ endif()
 if(NOT SKBUILD AND NOT Python_EXECUTABLE AND EXISTS /usr/bin/python3)
   set(Python_EXECUTABLE /usr/bin/python3)
 endif()
-find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})
 if(Python_FOUND)
   find_package(nanobind CONFIG QUIET
     HINTS ${plait_cache}/nanobind/nanobind/cmake ${Python_SITELIB}/nanobind/cmake)
@@ -26,7 +27,7 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/plait)
 
-nanobind_add_module(_native NB_DOMAIN plait NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(_native NB_DOMAIN plait STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   native/arrays.cc native/context.cc native/description.cc native/dlpack.cc native/function.cc
   native/handles.cc native/host_function.cc native/interpreter.cc native/interrupt.cc
   native/module.cc native/operands.cc native/pending_call.cc)
@@ -37,10 +38,14 @@ target_include_directories(_native SYSTEM PRIVATE ${PLAIT_DLPACK_HEADERS})
 set_target_properties(_native PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH "$ORIGIN/lib")
-# Its warnings are not ours to fix.
-target_compile_options(nanobind-static PRIVATE -w)
-set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ${PLAIT_UNITY_BUILD}
-  UNITY_BUILD_BATCH_SIZE 0)
+foreach(library nanobind-static nanobind-static-abi3)
+  if(TARGET ${library})
+    # Its warnings are not ours to fix.
+    target_compile_options(${library} PRIVATE -w)
+    set_target_properties(${library} PROPERTIES UNITY_BUILD ${PLAIT_UNITY_BUILD}
+      UNITY_BUILD_BATCH_SIZE 0)
+  endif()
+endforeach()
 
 file(MAKE_DIRECTORY ${package})
 file(GLOB sources CONFIGURE_DEPENDS plait/[a-z_]*)

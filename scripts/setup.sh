@@ -70,18 +70,10 @@ fetch_cuda() {
       return 0
     fi
   done
-  install_packages python3-venv ca-certificates
-  announce "Fetching CUDA's headers and ptxas into $folder"
-  mkdir -p "$PLAIT_CACHE"
-  {
-    flock 9
-    "$(PATH=/usr/bin:$PATH command -v python3)" -m venv "$folder-venv" &&
-      "$folder-venv/bin/python" -m pip install --quiet --no-deps --upgrade --target "$folder" \
-        -r "$root/scripts/requirements/cuda.txt" >&2
-  } 9>"$folder.lock" || announce "That failed. To have CUDA, install its toolkit and configure again"
+  fetch_sources cuda CUDA
 }
 
-# fetch_sources NAME PART: the Python packages in requirements/NAME.txt, for their C and C++ files.
+# fetch_sources NAME PART: the Python packages in requirements/NAME.txt, for their headers and the like.
 # CMake looks in this folder, and leaves PART out without them.
 fetch_sources() {
   local folder=$PLAIT_CACHE/$1 wanted=$root/scripts/requirements/$1.txt

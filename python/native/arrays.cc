@@ -36,8 +36,8 @@ int expose_elements(PyObject* self, Py_buffer* buffer, int flags) {
 nb::object shape_of(const plait_tensor_view& view) {
   nb::object shape = checked(PyTuple_New(view.rank));
   for (size_t axis = 0; axis < view.rank; ++axis) {
-    PyTuple_SET_ITEM(shape.ptr(), axis,
-                     checked(PyLong_FromLongLong(view.shape[axis])).release().ptr());
+    NB_TUPLE_SET_ITEM(shape.ptr(), axis,
+                      checked(PyLong_FromLongLong(view.shape[axis])).release().ptr());
   }
   return shape;
 }

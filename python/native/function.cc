@@ -66,24 +66,24 @@ class Function {
   // What a call returns for a list of results.
   nb::object pack(nb::handle results) const {
     if (info_.output_count == 0) return nb::none();
-    if (info_.output_count == 1) return nb::borrow(PyList_GET_ITEM(results.ptr(), 0));
+    if (info_.output_count == 1) return nb::borrow(NB_LIST_GET_ITEM(results.ptr(), 0));
     return results_type_(results);
   }
 
  private:
   // Returns false unless each input is given just once.
   bool arrange(PyObject* positional, PyObject* named, std::span<nb::object> values) const {
-    if (named != nullptr && PyDict_GET_SIZE(named) == 0) named = nullptr;
-    size_t count = positional != nullptr ? PyTuple_GET_SIZE(positional) : 0;
-    if (count == 1 && named == nullptr && PyDict_Check(PyTuple_GET_ITEM(positional, 0))) {
-      named = PyTuple_GET_ITEM(positional, 0);
+    if (named != nullptr && NB_DICT_GET_SIZE(named) == 0) named = nullptr;
+    size_t count = positional != nullptr ? NB_TUPLE_GET_SIZE(positional) : 0;
+    if (count == 1 && named == nullptr && PyDict_Check(NB_TUPLE_GET_ITEM(positional, 0))) {
+      named = NB_TUPLE_GET_ITEM(positional, 0);
       count = 0;
     }
-    if (count + (named != nullptr ? PyDict_GET_SIZE(named) : 0) != values.size()) return false;
+    if (count + (named != nullptr ? NB_DICT_GET_SIZE(named) : 0) != values.size()) return false;
     for (size_t i = 0; i < values.size(); ++i) {
       values[i] =
-          nb::borrow(i < count ? PyTuple_GET_ITEM(positional, i)
-                               : PyDict_GetItem(named, PyTuple_GET_ITEM(input_names_.ptr(), i)));
+          nb::borrow(i < count ? NB_TUPLE_GET_ITEM(positional, i)
+                               : PyDict_GetItem(named, NB_TUPLE_GET_ITEM(input_names_.ptr(), i)));
       if (!values[i].is_valid()) return false;
     }
     return true;

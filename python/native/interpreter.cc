@@ -20,6 +20,15 @@ plait_cancel_token* token_for_exit = nullptr;
 unsigned long main_thread = 0;
 int forks = 0;
 
+bool holds_gil() {
+#ifdef Py_LIMITED_API
+  // From Python 3.12 on, a thread has a current state only while it holds the GIL.
+  return PyThreadState_GetDict() != nullptr;
+#else
+  return PyGILState_Check() != 0;
+#endif
+}
+
 void ask_main_thread_to_collect() {
   ++threads_asking_to_collect;
   if (!interpreter_is_exiting) {
@@ -61,7 +70,7 @@ void* lend(nb::handle object) { return Mailbox::address(object); }
 
 void end_loan(void* loan) {
   const bool is_first = ended_loans.post(static_cast<Mailbox::Letter*>(loan));
-  if (is_first && PyGILState_Check() == 0) ask_main_thread_to_collect();
+  if (is_first && !holds_gil()) ask_main_thread_to_collect();
 }
 
 void collect_loans() {

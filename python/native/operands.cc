@@ -80,7 +80,7 @@ nb::object Operands::take_outputs() {
                         : manner_.destinations.empty() && std::ranges::any_of(windows_, shows_it)
                             ? copy_of(views_[i])
                             : array_of(std::move(output), views_[i]);
-    PyList_SET_ITEM(results.ptr(), i, result.release().ptr());
+    NB_LIST_SET_ITEM(results.ptr(), i, result.release().ptr());
   }
   return results;
 }
