@@ -68,7 +68,8 @@ bool work_well_together(const ir::Function& function, std::span<const ValueId> o
     operands += op.operands().size();
     if (operands > kMostOperandsInDispatch) return false;
     if (op.device != function.ops[ops[0]].device || streams_weights(function, op)) return false;
-    longest_row = std::max(longest_row, typical_count(std::span(op.type.shape).subspan(shared_rank)));
+    longest_row =
+        std::max(longest_row, typical_count(std::span(op.type.shape).subspan(shared_rank)));
     const std::optional<Contraction> contraction = match_contraction(function, op);
     if (contraction && !tiles_within_rows(function, ops, op, *contraction, shared_rank))
       return false;

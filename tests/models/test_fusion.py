@@ -72,7 +72,8 @@ def branches():
     return make_model(
         "g = MatMul(x, gate); u = MatMul(x, up); s = Sigmoid(g); h = Mul(s, u);"
         "a = Mul(t, rate); c = Cos(a); c2 = Cos(a); n = Sin(a); p = Mul(h, c); q = Mul(h, c2);"
-        "r = Mul(x, n); y = Add(p, r); y2 = Softmax(q); y3 = MatMul(c, up); e = Exp(c); y4 = Neg(e)",
+        "r = Mul(x, n); y = Add(p, r); y2 = Softmax(q); y3 = MatMul(c, up);"
+        "e = Exp(c); y4 = Neg(e)",
         x=(48, 64),
         t=(48, 1),
         rate=weights(64),
