@@ -170,7 +170,7 @@ StateUse state_use_of(const std::vector<std::unique_ptr<LinkedModule>>& modules,
   StateUse use = signature.uses_state ? StateUse::kReads : StateUse::kNone;
   for (const uint32_t import : signature.imports) {
     const Link& link = modules[module]->links[import];
-    if (!link.host) use = std::max(use, state_use_of(modules, link.program, *link.function));
+    if (link.uses_state) use = std::max(use, state_use_of(modules, link.program, *link.function));
   }
   return use;
 }
