@@ -34,6 +34,7 @@ def blocks_of(page, language):
         ("README.md", False),
         ("docs/python.md", False),
         ("docs/python.md", True),
+        ("docs/python-programs.md", False),
         ("docs/switching.md", False),
     ],
 )
