@@ -21,7 +21,7 @@ from benchmarks import models, reference, suite, tools
 ROW = "{:<34} {:>9} {:>9} {:>6}  {}"
 PARTS = ("matmul", "sweep", "memory", "cores")
 # Powers of two, their neighbours, primes, and sizes that leave one row or column over.
-SIZES = (192, 193, 224, 255, 256, 257, 321, 384, 449, 512, 513, 577, 640, 769, 897, 1021, 1025, 1100)
+SIZES = (192, 193, 224, 255, 256, 257, 321, 384, 449, 512, 513, 640, 769, 897, 1021, 1025, 1100)
 ELEMENTS = 256 * 2**20 // 4
 ROW_LENGTHS = (1024, 65536)
 

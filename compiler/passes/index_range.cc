@@ -54,7 +54,7 @@ std::optional<Extremes> extremes_of(const Expr& index) {
 }  // namespace
 
 IndexRange range_of(std::span<const Expr> indices, const Expr& extent) {
-  const IndexRange whole = {0, extent};
+  IndexRange whole = {0, extent};
   std::optional<IndexRange> hull;
   for (const Expr& index : indices) {
     const std::optional<Extremes> extremes = extremes_of(index);

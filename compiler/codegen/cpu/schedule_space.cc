@@ -19,7 +19,7 @@ int64_t choose_share(Choices& choices, std::string_view name, int64_t usual, con
 
 }  // namespace
 
-VectorSchedule choose_vectors(Choices& choices, VectorSchedule usual, const Nest& nest,
+VectorSchedule choose_vectors(Choices& choices, const VectorSchedule& usual, const Nest& nest,
                               const CpuTarget& target) {
   // The first stands for scalar code.
   std::vector<ir::Expr> variables(1);

@@ -7,7 +7,7 @@
 
 namespace plait::compiler {
 
-VectorSchedule choose_vectors(Choices& choices, VectorSchedule usual, const Nest& nest,
+VectorSchedule choose_vectors(Choices& choices, const VectorSchedule& usual, const Nest& nest,
                               const CpuTarget& target);
 
 // The other arguments are those of schedule_workgroups.

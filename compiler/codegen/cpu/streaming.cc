@@ -140,7 +140,8 @@ class Streamer {
   }
 
   void write_past_caches(const RowPass& pass) {
-    const auto* store = pass.lanes->body.size() == 1 ? std::get_if<Assign>(&pass.lanes->body[0]) : nullptr;
+    const auto* store =
+        pass.lanes->body.size() == 1 ? std::get_if<Assign>(&pass.lanes->body[0]) : nullptr;
     if (!store || !store->target.is(ScalarOp::kLoad) || !pass.runs_along(store->target)) return;
     const int buffer = store->target.id();
     const int64_t size = size_of(store->target.type());
@@ -149,7 +150,8 @@ class Streamer {
         less_equal(std::min(kStreamedRunBytes, least_bytes_), pass.length() * size);
     if (is_false(is_worth_it) || loaded_.contains(buffer)) return;
     if (function_.ops[lowered_.values[buffer]].update) return;  // It may write only a little.
-    kernel_.buffers[buffer].streams = is_true(is_worth_it) ? is_worth_it : new_local(ElementType::kBool, is_worth_it);
+    kernel_.buffers[buffer].streams =
+        is_true(is_worth_it) ? is_worth_it : new_local(ElementType::kBool, is_worth_it);
     if (is_true(is_worth_it) && mod(pass.length(), pass.lanes->width).as_integer() != 0)
       unaligned_.emplace_back(pass, store->target);
   }
@@ -190,8 +192,8 @@ void stream_large_tensors(const ir::Function& function, LoweredKernel& lowered, 
   bool calls = false;
   each_statement<Call>(lowered.kernel.body, [&](const Call&) { calls = true; });
   if (calls) return;
-  const int bits = choices.among("stream_from_bits", std::countr_zero(uint64_t{kStreamedTensorBytes}),
-                                 {0, 22, 62});
+  const int bits = choices.among("stream_from_bits",
+                                 std::countr_zero(uint64_t{kStreamedTensorBytes}), {0, 22, 62});
   Streamer(function, lowered, int64_t{1} << bits).run();
 }
 

@@ -302,8 +302,7 @@ class KernelEmitter {
   }
 
   void when(Value* condition, const std::function<void()>& body) {
-    choose(
-        condition, [&]() -> Value* { return body(), nullptr; }, [] { return nullptr; });
+    choose(condition, [&]() -> Value* { return body(), nullptr; }, [] { return nullptr; });
   }
 
   // Branches, and gives the value of the side that ran, if the sides have values.
