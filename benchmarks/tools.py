@@ -1,6 +1,7 @@
 """Plait's command-line tools, from Python. The benchmarks and the tests share this."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -34,6 +35,16 @@ def use_emulated_cuda() -> None:
     if not os.environ.get("PLAIT_REAL_CUDA"):
         folders = [str(build_folder() / "emulated-cuda"), os.environ.get("LD_LIBRARY_PATH")]
         os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+
+
+def mpirun() -> list[str]:
+    """Open MPI's launcher, up to `-n`. Raises CommandError, with the reason, if it is of no use."""
+    plugin = os.environ.get("PLAIT_MPI_PLUGIN") or build_folder() / "lib" / "libplait-mpi.so"
+    if not Path(plugin).exists():
+        raise CommandError("the MPI plug-in was not built, as MPI is not installed")
+    if not shutil.which("mpirun") or "Open MPI" not in run_command(["mpirun", "--version"]):
+        raise CommandError("Open MPI's mpirun is not installed")
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe"]
 
 
 def run_command(command: Sequence[Word]) -> str:

@@ -1,4 +1,4 @@
-# `cmake --install`, in the components `runtime` and `compiler`. A prefix can be moved afterwards.
+# `cmake --install`, in the components `runtime`, `compiler` and `mpi`. A prefix can be moved later.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 include(${CMAKE_CURRENT_LIST_DIR}/Contents.cmake)
@@ -36,6 +36,10 @@ endfunction()
 
 set_target_properties(plait PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 plait_install_tools(runtime)
+# A component of its own, so that the runtime's package does not depend on MPI.
+if(TARGET plait-mpi)
+  install(TARGETS plait-mpi DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mpi)
+endif()
 if(PLAIT_BUILD_COMPILER)
   plait_install_tools(compiler)
   # The compiler looks for its plug-in at ../lib, whatever the system calls its folder of libraries.

@@ -47,5 +47,8 @@ foreach(library plait plait_static)
   target_include_directories(${library} INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>)
 endforeach()
+if(TARGET plait-mpi)
+  add_dependencies(plait plait-mpi)
+endif()
 add_library(plait::plait ALIAS plait)
 add_library(plait::static ALIAS plait_static)

@@ -26,6 +26,10 @@ include(CPack)
 
 cpack_add_component(runtime
   DESCRIPTION "The libraries, their headers, and the tools that run and inspect modules.")
+if(TARGET plait-mpi)
+  cpack_add_component(mpi DEPENDS runtime
+    DESCRIPTION "The plug-in with which one program runs on several machines.")
+endif()
 if(PLAIT_BUILD_COMPILER)
   cpack_add_component(compiler DEPENDS runtime
     DESCRIPTION "The compiler, which makes modules from ONNX and MLIR.")

@@ -116,7 +116,8 @@ std::vector<PhysicalDevice> list_devices() {
   return devices;
 }
 
-std::vector<std::unique_ptr<hal::Device>> open_devices(std::span<const DeviceSpec> specs) {
+std::vector<std::unique_ptr<hal::Device>> open_devices(std::span<const DeviceSpec> specs,
+                                                       int first_ordinal) {
   Finder finder;
   std::map<const Entry*, Order> orders;
   // The device at either end of a slow link may be the one that copies.
@@ -124,8 +125,8 @@ std::vector<std::unique_ptr<hal::Device>> open_devices(std::span<const DeviceSpe
   for (const DeviceSpec& spec : specs) {
     if (spec.slow_links) other_links = 1;
   }
-  for (int ordinal = 0; ordinal < std::ssize(specs); ++ordinal) {
-    const DeviceSpec& spec = specs[ordinal];
+  for (int ordinal = first_ordinal; ordinal < first_ordinal + std::ssize(specs); ++ordinal) {
+    const DeviceSpec& spec = specs[ordinal - first_ordinal];
     const Entry* entry = finder.find(spec);
     Order& order = orders[entry];
     order.specs.push_back(spec);
@@ -142,7 +143,7 @@ std::vector<std::unique_ptr<hal::Device>> open_devices(std::span<const DeviceSpe
   for (const auto& [entry, order] : orders) {
     for (std::unique_ptr<hal::Device>& device : entry->open(order.specs, order.infos)) {
       const int ordinal = device->info().ordinal;
-      devices[ordinal] = std::move(device);
+      devices[ordinal - first_ordinal] = std::move(device);
     }
   }
   return devices;

@@ -31,7 +31,8 @@ std::vector<PhysicalDevice> list_devices();
 // software device if `cpu` is listed. Open together all that will work together: CPU devices that
 // are given no cores share out those of the process.
 // Throws, naming the spec and the reason, if one cannot be met. There is no fallback.
-std::vector<std::unique_ptr<hal::Device>> open_devices(std::span<const DeviceSpec> specs);
+std::vector<std::unique_ptr<hal::Device>> open_devices(std::span<const DeviceSpec> specs,
+                                                       int first_ordinal = 0);
 
 // `stream` is a CUstream of that card's primary context. Throws kNotFound if there is no such card.
 std::unique_ptr<ForeignStream> wrap_cuda_stream(int card, void* stream);

@@ -44,7 +44,8 @@ std::string Cancellation::describe() const {
   for (const bool started : {true, false}) {
     for (const Operation* it = operations_.first; it != nullptr; it = it->group_.next) {
       Scheduler& scheduler = it->scheduler_;
-      if (std::ranges::count(described, &scheduler) != 0) continue;
+      if (scheduler.info().stands_in_for || std::ranges::count(described, &scheduler) != 0)
+        continue;
       if (started ? !it->started_.load(std::memory_order_relaxed) : !scheduler.holds_back(*it)) {
         continue;
       }

@@ -30,6 +30,7 @@ struct DeviceInfo {
   std::optional<double> slow;
   std::optional<double> slow_links;
   std::optional<int> shuffle;
+  std::optional<int> stands_in_for;  // If it is really another process's, the rank of that.
 };
 
 // Thread-safe.

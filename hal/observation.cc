@@ -33,10 +33,11 @@ const DeviceInfo* info_of_home(const Buffer& buffer) {
 
 }  // namespace
 
-Observation::Observation(Observer* observer, const void* origin, Timepoints signals)
+Observation::Observation(Observer* observer, const void* origin, Timepoints signals,
+                         uint64_t serial)
     : observer_(observer) {
   if (observer == nullptr) return;
-  summary_.serial = observer->next_serial();
+  summary_.serial = serial != 0 ? serial : observer->next_serial();
   summary_.origin = origin;
   summary_.submitted = Clock::now();
   for (const Timepoint& signal : signals) signal.semaphore->set_signaller(summary_.serial);

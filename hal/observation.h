@@ -13,7 +13,7 @@ class Operation;
 class Observation final : public Recycled {
  public:
   // `observer` may be null.
-  Observation(Observer* observer, const void* origin, Timepoints signals);
+  Observation(Observer* observer, const void* origin, Timepoints signals, uint64_t serial = 0);
 
   // From now on, each command seems to take `factor` times as long.
   void stretch(double factor) { factor_ = factor; }

@@ -38,8 +38,8 @@ Operation::Operation(Scheduler& scheduler, const Submission& submission, Work wo
   require_semaphores(submission.signals);
   fill(waits_, submission.waits);
   if (submission.observer != nullptr) {
-    observation_.reset(new (blocks())
-                           Observation(submission.observer, submission.origin, submission.signals));
+    observation_.reset(new (blocks()) Observation(submission.observer, submission.origin,
+                                                  submission.signals, submission.serial));
   }
   for (Buffer* buffer : buffers_) {
     if (buffer != nullptr) buffer->retain();

@@ -40,6 +40,7 @@ struct Submission {
   const void* origin = nullptr;  // Only passed on to the observer.
   // Retained, if given: the group that this can be cancelled with.
   Cancellation* cancellation = nullptr;
+  uint64_t serial = 0;  // Unless 0, what the observer knows it by, in place of its next serial.
 };
 
 // The device must reach every buffer that the commands use. A failed check in a kernel skips the

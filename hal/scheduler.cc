@@ -181,6 +181,11 @@ void Scheduler::interrupt(Operation& operation, const Error& cause,
   agenda.add(operation);
 }
 
+bool Scheduler::is_busy() noexcept {
+  const std::lock_guard guard(lock_);
+  return busy_queues_ != 0;
+}
+
 bool Scheduler::holds_back(const Operation& operation) noexcept {
   const std::lock_guard guard(lock_);
   return operation.in_backlog_;

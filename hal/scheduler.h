@@ -42,6 +42,9 @@ class Scheduler {
   // been submitted.
   void submit(const Submission& submission, Work work, const BindingTable& bindings = {});
 
+  // Whether any queue has an operation just now.
+  bool is_busy() noexcept;
+
   // Cancels all operations, present and future.
   void close() noexcept { cancel(nullptr); }
   // After close(), returns when no operation is left.

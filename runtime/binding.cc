@@ -123,7 +123,7 @@ hal::ExecutableTarget target_of(const schema::ExecutableT& executable) {
 }
 
 std::vector<Ref<Binding>> Binding::bind(std::span<const Ref<Program>> programs,
-                                        std::span<const DeviceSpec> overrides) {
+                                        std::span<const DeviceSpec> overrides, Job* job) {
   const Program& last = *programs.back();
   std::vector<DeviceSpec> specs(last.devices().begin(), last.devices().end());
   // For each device of each program, its place in `specs`.
@@ -148,9 +148,13 @@ std::vector<Ref<Binding>> Binding::bind(std::span<const Ref<Program>> programs,
     if (i < stored.devices.size()) keep_compiled_kinds(specs[places[p][i]], stored, i);
   });
   std::vector<std::shared_ptr<hal::Device>> devices;
-  std::ranges::move(drivers::open_devices(specs), std::back_inserter(devices));
+  if (job != nullptr) {
+    devices = job->open_devices(specs);
+  } else {
+    std::ranges::move(drivers::open_devices(specs), std::back_inserter(devices));
+  }
   std::vector<Ref<Binding>> bindings(programs.size());
-  std::ranges::generate(bindings, make_ref<Binding>);
+  std::ranges::generate(bindings, [&] { return make_ref<Binding>(job); });
   for_each_device([&](size_t p, size_t i, const schema::ProgramT& stored) {
     bindings[p]->add(devices[places[p][i]], specs[places[p][i]], stored);
   });
@@ -159,7 +163,7 @@ std::vector<Ref<Binding>> Binding::bind(std::span<const Ref<Program>> programs,
 
 Ref<Binding> Binding::select(std::span<const size_t> places, const Program& program) const try {
   const schema::ProgramT& stored = program.module()->program();
-  auto binding = make_ref<Binding>();
+  auto binding = make_ref<Binding>(job());
   for (size_t i = 0; i < places.size(); ++i) {
     DeviceSpec spec = DeviceSpec::parse(descriptions_[places[i]].spec);
     spec.name = descriptions_[places[i]].name;
@@ -178,6 +182,12 @@ size_t Binding::place_of(const hal::Device* device) const {
 int64_t Binding::holder_of(const hal::Buffer& buffer) const {
   const size_t place = place_of(buffer.home());
   return place < devices_.size() ? static_cast<int64_t>(place) : kHostDevice;
+}
+
+hal::Device& Binding::device_near(int64_t index, const hal::Buffer& buffer) const {
+  hal::Device* const first_choice = device(std::max<int64_t>(index, 0));
+  if (!job_ || job_->rank_of(first_choice) == job_->rank_of(buffer)) return *first_choice;
+  return job_->device_on(job_->rank_of(buffer));
 }
 
 void Binding::add(std::shared_ptr<hal::Device> device, const DeviceSpec& spec,

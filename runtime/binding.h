@@ -13,6 +13,7 @@
 #include "hal/device.h"
 #include "hal/fence.h"
 #include "runtime/info_list.h"
+#include "runtime/job.h"
 #include "runtime/program.h"
 
 namespace plait::runtime {
@@ -36,8 +37,12 @@ class Binding final : public Object {
   // One for each program. Logical devices that have the same name and a kind in common are one
   // device. The last binding has them all: its own first, and then the others in order. `overrides`
   // is empty, or has a spec for each of those. Throws if a device is absent or cannot run its code.
+  // With a `job`, only this rank's are opened.
   static std::vector<Ref<Binding>> bind(std::span<const Ref<Program>> programs,
-                                        std::span<const DeviceSpec> overrides);
+                                        std::span<const DeviceSpec> overrides, Job* job);
+  explicit Binding(Job* job)
+      : job_(job),
+        host_buffers_(job != nullptr ? job->host_buffers() : hal::BufferPool::for_host()) {}
 
   // A binding of `program` to these of this one's devices. Throws if one cannot run its code.
   Ref<Binding> select(std::span<const size_t> places, const Program& program) const;
@@ -45,6 +50,11 @@ class Binding final : public Object {
   size_t place_of(const hal::Device* device) const;
   // That of the device which allocated the buffer, or kHostDevice if it is none of these.
   int64_t holder_of(const hal::Buffer& buffer) const;
+  // The device at `index`, or the first for kHostDevice. If that is not on the rank that has the
+  // buffer, one that is.
+  hal::Device& device_near(int64_t index, const hal::Buffer& buffer) const;
+  // Null in a context of one process.
+  Job* job() const { return job_.get(); }
 
   // These take a logical device's index or kHostDevice, which gives a null device, and throw on
   // anything else.
@@ -63,7 +73,8 @@ class Binding final : public Object {
            const schema::ProgramT& program);
 
   hal::TimelinePool timelines_;
-  Ref<hal::BufferPool> host_buffers_ = hal::BufferPool::for_host();
+  Ref<Job> job_;
+  Ref<hal::BufferPool> host_buffers_;
   DeviceDescriptions descriptions_;
   std::vector<std::shared_ptr<hal::Device>> devices_;
   // For each device.

@@ -1,4 +1,6 @@
 // The C API of errors, modules, contexts and calls.
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -11,6 +13,7 @@
 #include "runtime/call.h"
 #include "runtime/context.h"
 #include "runtime/edge.h"
+#include "runtime/job.h"
 #include "runtime/machine.h"
 #include "runtime/program.h"
 #include "runtime/reporter.h"
@@ -71,7 +74,9 @@ Ref<HostFunction> adopt_host_function(const plait_host_function& given, const Re
                                 &required(given.signature, "a host function's signature"), body);
 }
 
-Ref<Context> create_context(Program& program, const plait_context_options& options) {
+// `job` may be null.
+Ref<Context> create_context(Program& program, const plait_context_options& options,
+                            const Ref<Job>& job) {
   Parts parts;
   for (size_t i = 0; i < options.dependency_count; ++i) {
     plait_module* module = (&required(options.dependencies, "dependencies"))[i];
@@ -94,14 +99,22 @@ Ref<Context> create_context(Program& program, const plait_context_options& optio
     plait_parameters* file = (&required(options.parameter_files, "parameter_files"))[i];
     files.emplace_back(static_cast<ParameterFile*>(&required(file, "a parameter file")));
   }
-  Ref<Reporter> reporter;
-  if (options.on_dispatch != nullptr || options.on_operation != nullptr ||
-      options.trace_limit > 0) {
-    reporter = make_ref<Reporter>(parts.programs, options);
+  const bool is_observed =
+      options.on_dispatch != nullptr || options.on_operation != nullptr || options.trace_limit > 0;
+  Job::Terms terms = {options.seed, is_observed};
+  if (job) terms = job->agree(parts.programs, terms);
+  if (job && !parts.host_functions.empty()) {
+    fail(ErrorCode::kUnsupported, "a context on several ranks cannot have host functions");
   }
-  Ref<Context> context = Context::create(parts, specs, files, reporter);
+  Ref<Reporter> reporter;
+  if (is_observed || terms.is_observed) {
+    reporter = make_ref<Reporter>(parts.programs, options, job ? job->relay() : nullptr);
+  }
+  Ref<Context> context = Context::create(parts, specs, files, reporter, job.get());
+  if (job) job->begin(reporter);
+  context->adopt(job);
   if (reporter) reporter->restart_trace(*context);  // Only now, to leave out loading.
-  context->draws().seed = options.seed;
+  context->draws().seed = terms.seed;
   context->log() = {options.on_log, options.user_data};
   for (size_t i = 0; const plait_device_info* device = plait_context_device(&*context, i); ++i) {
     context->log().write(PLAIT_LOG_INFO, "bound {} to {} ({})", quote(device->name), device->spec,
@@ -111,6 +124,33 @@ Ref<Context> create_context(Program& program, const plait_context_options& optio
     loans[i]->confirm(options.host_functions[i]->release, options.host_functions[i]->user_data);
   }
   return context;
+}
+
+Ref<Job> join_job(const plait_context_options& options) {
+  constexpr std::chrono::seconds kUsualPatience(30);
+  if (options.ranks != PLAIT_MPI_COMMUNICATOR && options.ranks != PLAIT_MPI_WORLD) {
+    reject("options: ranks is {}, which is no plait_ranks", options.ranks);
+  }
+  if (options.rank_timeout_ns < 0) reject("options: rank_timeout_ns is negative");
+  // Longer is for ever, and might overflow.
+  const auto patience = std::min<std::chrono::nanoseconds>(
+      std::chrono::nanoseconds(options.rank_timeout_ns), std::chrono::years(100));
+  return Job::join(
+      options.ranks == PLAIT_MPI_WORLD ? std::nullopt : std::optional(options.mpi_communicator),
+      patience.count() != 0 ? patience : kUsualPatience);
+}
+
+// The ranks join first, so that whatever goes wrong on one is an error on all.
+Ref<Context> create_context(Program& program, const plait_context_options& options) {
+  if (options.ranks == PLAIT_ONE_PROCESS) return create_context(program, options, nullptr);
+  const Ref<Job> job = join_job(options);
+  try {
+    return create_context(program, options, job);
+  } catch (...) {
+    const Error& cause = job->fail(hal::current_failure());
+    job->close();
+    throw hal::unshared(cause);
+  }
 }
 
 }  // namespace
@@ -206,6 +246,15 @@ int64_t plait_context_peak_bytes(const plait_context* context, size_t index) {
   if (plait_context_device(context, index) == nullptr || context->is_inherited()) return 0;
   const Binding& binding = static_cast<const Context*>(context)->binding();
   return binding.device(static_cast<int64_t>(index))->buffers().use().peak;
+}
+
+int64_t plait_context_rank(const plait_context* context) {
+  const Job* job = context != nullptr ? static_cast<const Context*>(context)->job() : nullptr;
+  return job != nullptr ? job->rank() : 0;
+}
+
+plait_error* plait_context_serve(plait_context* context) {
+  return guarded([&] { Call::serve(usable<Context>(context, "context")); });
 }
 
 plait_error* plait_context_write_trace(plait_context* context, const char* path) {

@@ -24,6 +24,9 @@ const Ref<Binding>& binding_with(plait_context* context, int64_t device) {
       device < PLAIT_HOST || device >= count) {
     reject("there is no device {}; the context has {}", device, count);
   }
+  if (device != PLAIT_HOST && binding->device(device)->info().stands_in_for) {
+    reject("device {} is on rank {}", device, *binding->device(device)->info().stands_in_for);
+  }
   return binding;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/call.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -33,7 +34,9 @@ void Call::recycle() noexcept {
   lending_.reset();
   results_.clear();
   wait_ = ready_ = nullptr;
+  returned_.clear();
   turn_ = nullptr;
+  shared_ = nullptr;
   pledge_ = nullptr;
 
   const Ref<Context> context = std::move(context_);
@@ -43,6 +46,9 @@ void Call::recycle() noexcept {
 }
 
 void Call::accept(const plait_call& request) {
+  if (const Job* job = context_->job(); job != nullptr && job->rank() != 0 && !shared_) {
+    reject("only rank 0 makes calls, and rank {} must serve them", job->rank());
+  }
   const auto& modules = context_->modules();
   for (module_ = 0; (function_ = modules[module_]->program->own(request.function)) == nullptr;) {
     if (++module_ == modules.size()) {
@@ -52,7 +58,8 @@ void Call::accept(const plait_call& request) {
   state_use_ = state_use_of(modules, module_, *function_);
   check_counts(function_->signature(), request.input_count, request.output_count);
   if (request.input_count != 0 && request.inputs == nullptr) reject("inputs is NULL");
-  if (request.output_count != 0 && request.outputs == nullptr) reject("outputs is NULL");
+  if (request.output_count != 0 && request.outputs == nullptr && !shared_)
+    reject("outputs is NULL");
   for (size_t i = 0; i < request.input_count; ++i) {
     if (request.inputs[i] == nullptr) {
       reject("input {} {} is NULL", i, quote(function_->inputs[i]->name));
@@ -116,12 +123,24 @@ const hal::Fence* Call::take_turn() {
   return turn_->earlier();
 }
 
+const hal::Fence* Call::take_lane() {
+  shared_ = make_ref<SharedCall>(*context_->job(), host_.binding.timelines());
+  return shared_->earlier();
+}
+
 void Call::abandon_turn(const Error& failure) noexcept {
   if (turn_) turn_->abandon(failure, state_use_ == StateUse::kChanges && stack_.has_executed());
 }
 
 void Call::start_function() {
+  if (shared_) shared_->job().require_running();
   if (turn_) turn_->begin();
+  if (shared_) {
+    const plait_module_info& info = context_->modules()[module_]->program->info();
+    const auto* place = std::find(info.functions, info.functions + info.function_count, function_);
+    host_.shared = shared_.get();
+    shared_->begin(host_, module_, place - info.functions, inputs_);
+  }
   arguments_.emplace_back(Ref<Object>(join_waits()));
   for (const Ref<TensorHandle>& input : inputs_) {
     arguments_.emplace_back(Ref<Object>(input->tensor()));
@@ -152,25 +171,33 @@ Ref<hal::Fence> Call::define_results() {
         tensor->shape().size() != results_[i]->rank()) {
       broken(fmt::format("an output {} that does not fit its signature", i));
     }
+    returned_.emplace_back(tensor);
+  }
+  if (shared_) done = shared_->gather(host_, done.get(), returned_);
+  for (size_t i = 0; i < results_.size(); ++i) {
+    const Ref<Tensor> tensor = std::move(returned_[i]);
     const Lending::Inputs destinations = lending_.destinations();
     if (destinations.empty() || !destinations[i]) {
-      results_[i]->define(Ref(tensor), binding_that_holds(*tensor));
+      results_[i]->define(tensor, binding_that_holds(*tensor));
       continue;
     }
     results_[i]->expect_changes();
     results_[i]->define(lending_.deliver(host_, i, *tensor, done), destinations[i]->binding());
   }
+  returned_.clear();
   return done;
 }
 
 void Call::start_watch(const plait_call& request) {
   // A blocking call stops its own work when it fails.
   const bool may_leave_work =
-      host_.blocking == nullptr && (function_->signature().has_control_flow || !lending_.is_idle());
+      host_.blocking == nullptr && (function_->signature().has_control_flow ||
+                                    !lending_.is_idle() || context_->job() != nullptr);
   if (request.timeout_ns == 0 && request.cancel_token == nullptr && !may_leave_work) return;
   const hal::TimelinePool& timelines = host_.binding.timelines();
-  watch_ = Ref(new (timelines.blocks()) Watch(
-      {*function_, inputs_, wait_.get(), stack_.invocations(), timelines, host_.blocking}));
+  watch_ = Ref(new (timelines.blocks())
+                   Watch({*function_, inputs_, wait_.get(), stack_.invocations(), timelines,
+                          host_.blocking, leads() ? context_->job() : nullptr}));
   host_.cancellation = &watch_->work();
   watch_->begin(request, *context_->watchdog_);
 }
@@ -192,16 +219,18 @@ void Call::complete_blocking() try {
   while (const Ref<hal::Fence> defined = check_inputs()) block_until(defined.get());
   lending_.take_donations(inputs_);
   create_results();
-  if (state_use_ != StateUse::kNone) {
+  if (state_use_ != StateUse::kNone || leads()) {
     block_until(join_waits().get());
-    block_until(take_turn());
+    if (state_use_ != StateUse::kNone) block_until(take_turn());
+    if (leads()) block_until(take_lane());
   }
   start_function();
   run_blocking();
   block_until(define_results().get());
 } catch (...) {
   const Error failure = hal::current_failure();
-  const Error& cause = watch_ ? watch_->stop(failure) : failure;
+  const Error& own = watch_ ? watch_->stop(failure) : failure;
+  const Error& cause = shared_ ? shared_->job().fail(own) : own;
   abandon_turn(cause);
   throw hal::unshared(cause);
 }
@@ -226,8 +255,41 @@ void Call::invoke(Context& context, const plait_call& request) {
 
 void Call::invoke_async(Context& context, const plait_call& request, plait_fence wait,
                         plait_fence signal) {
-  const hal::TimelinePool& timelines = context.binding().timelines();
-  Lease call = lease(context);
+  launch(lease(context), request, wait, signal);
+}
+
+void Call::serve(Context& context) {
+  Job* const job = context.job();
+  if (job == nullptr || job->rank() == 0) reject("only the ranks after the first serve calls");
+  const auto token = make_ref<CancelToken>();
+  try {
+    while (const std::optional<std::string> announced = job->next_call()) {
+      SharedCall::Order order = SharedCall::read_order(*job, *announced);
+      Lease call = lease(context);
+      call->shared_ = std::move(order.call);
+      const plait_module_info& info = context.modules().at(order.module)->program->info();
+      const plait_function_info* function = info.functions[order.function];
+      std::vector<plait_tensor*> inputs;
+      for (const Ref<TensorHandle>& input : order.inputs) inputs.push_back(input.get());
+      const std::vector<uint8_t> donated(inputs.size(), 1);
+      launch(std::move(call),
+             {.function = function,
+              .input_count = inputs.size(),
+              .inputs = inputs.data(),
+              .output_count = function->output_count,
+              .cancel_token = token.get(),
+              .donated = donated.data()},
+             {}, {});
+    }
+  } catch (...) {
+    const Error& cause = job->fail(hal::current_failure());
+    token->cancel();
+    throw hal::unshared(cause);
+  }
+}
+
+void Call::launch(Lease call, const plait_call& request, plait_fence wait, plait_fence signal) {
+  const hal::TimelinePool& timelines = call->context_->binding().timelines();
   call->accept(request);
   const bool defined = !call->check_inputs();
   call->pledge_ = Ref(new (timelines.blocks()) Pledge(timelines, wait, signal));
@@ -236,7 +298,7 @@ void Call::invoke_async(Context& context, const plait_call& request, plait_fence
   call->wait_ = latch(timelines, FenceTimepoints(wait, &timelines.blocks()));
   call->start_watch(request);
   call->lending_.take_donations(call->inputs_);
-  call->hand_out_results(request);
+  if (!call->shared_) call->hand_out_results(request);
   call.release()->attempt(defined ? &Call::begin : &Call::check_and_begin);
 }
 
@@ -264,7 +326,12 @@ void Call::check_and_begin() {
 }
 
 void Call::begin() {
-  state_use_ == StateUse::kNone ? start() : after(join_waits().get(), &Call::await_turn);
+  state_use_ == StateUse::kNone && !leads() ? start()
+                                            : after(join_waits().get(), &Call::await_turn);
+}
+
+void Call::await_turn() {
+  state_use_ == StateUse::kNone ? await_lane() : after(take_turn(), &Call::await_lane);
 }
 
 void Call::start() {
@@ -287,7 +354,9 @@ void Call::advance() {
 void Call::finish(const Error* failure) noexcept {
   if (failure == nullptr || !watch_) return report(failure);
   const Ref<Watch> watch = watch_;
-  watch->work().drain([this, cause = &watch->stop(*failure)] {
+  const Error& own = watch->stop(*failure);
+  // Messages that have started stop only with the job.
+  watch->work().drain([this, cause = shared_ ? &shared_->job().fail(own) : &own] {
     const Ref<Watch> owner_of_cause = watch_;
     report(cause);
   });
@@ -299,6 +368,7 @@ void Call::report(const Error* failure) noexcept {
     context_->log().write(PLAIT_LOG_ERROR, "{}: {}", function_->name, failure->what());
   }
   // It ends last, so that calls which use the state give their signals in order.
+  const Ref<SharedCall> shared = std::move(shared_);  // Its job may own the failure.
   const Ref<Turn> turn = std::move(turn_);
   const Ref<Pledge> pledge = std::move(pledge_);
   const Ref<hal::Fence> ready = std::move(ready_);

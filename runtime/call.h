@@ -11,6 +11,7 @@
 #include "runtime/context.h"
 #include "runtime/input_check.h"
 #include "runtime/lending.h"
+#include "runtime/shared_call.h"
 #include "runtime/tensor_handle.h"
 #include "runtime/timeline.h"
 #include "runtime/watch.h"
@@ -23,10 +24,11 @@ class Call {
  public:
   static constexpr size_t kMostIdle = 256;
 
-  // These behave as plait_invoke and plait_invoke_async, but throw.
+  // These behave as plait_invoke, plait_invoke_async and plait_context_serve, but throw.
   static void invoke(Context& context, const plait_call& request);
   static void invoke_async(Context& context, const plait_call& request, plait_fence wait,
                            plait_fence signal);
+  static void serve(Context& context);
   static void initialize(Context& context, size_t module);
 
  private:
@@ -41,6 +43,7 @@ class Call {
   // May destroy this, and the context.
   void recycle() noexcept;
 
+  static void launch(Lease call, const plait_call& request, plait_fence wait, plait_fence signal);
   void accept(const plait_call& request);
   // Checks the inputs that are defined, and returns the fence that the others, and the
   // destinations, will be defined by.
@@ -51,6 +54,9 @@ class Call {
   Ref<hal::Fence> join_waits();
   // For a function that uses the state, once that has been reached. Gives the fence to begin after.
   const hal::Fence* take_turn();
+  // Likewise on rank 0 of a job, and after that. From then on, a failure ends the job.
+  const hal::Fence* take_lane();
+  bool leads() const { return context_->job() != nullptr && context_->job()->rank() == 0; }
   void abandon_turn(const Error& failure) noexcept;
   // These two need all inputs to be defined.
   void start_function();
@@ -73,7 +79,8 @@ class Call {
   void after(const hal::Fence* fence, Step step);
   void check_and_begin();
   void begin();
-  void await_turn() { after(take_turn(), &Call::start); }
+  void await_turn();
+  void await_lane() { leads() ? after(take_lane(), &Call::start) : start(); }
   void start();
   void advance();
   void succeed() { finish(nullptr); }
@@ -92,6 +99,8 @@ class Call {
   CallStack stack_;
   HalHost& host_ = stack_.host();
   Ref<Turn> turn_;
+  Ref<SharedCall> shared_;
+  std::vector<Ref<Tensor>> returned_;
   Ref<Watch> watch_;  // Null without a timeout or a token.
 
   // Null in a blocking call.

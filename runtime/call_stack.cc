@@ -29,6 +29,7 @@ HalHost& CallStack::push(size_t module) {
   entered.blocking = host().blocking;
   entered.cancellation = host().cancellation;
   entered.turn = host().turn;
+  entered.shared = host().shared;
   entered.steps = {};
   return entered;
 }
@@ -155,6 +156,7 @@ void CallStack::reset() noexcept {
     each.blocking = nullptr;
     each.cancellation = nullptr;
     each.turn = nullptr;
+    each.shared = nullptr;
     each.has_executed = false;
     each.allocated_bytes = 0;
     each.awaited = nullptr;

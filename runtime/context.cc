@@ -28,11 +28,12 @@ std::vector<std::shared_ptr<ParameterSet>> find_parameters(
 }  // namespace
 
 Context::Context(const Parts& parts, std::span<const DeviceSpec> overrides,
-                 const std::vector<Ref<ParameterFile>>& files, Ref<hal::Observer> observer)
+                 const std::vector<Ref<ParameterFile>>& files, Ref<hal::Observer> observer,
+                 Job* job)
     : observer_(std::move(observer)) {
   const std::vector<std::vector<Link>> links = link_imports(parts);
   const auto parameters = find_parameters(parts.programs, files);
-  const std::vector<Ref<Binding>> bindings = Binding::bind(parts.programs, overrides);
+  const std::vector<Ref<Binding>> bindings = Binding::bind(parts.programs, overrides, job);
   std::vector<size_t> first_globals = {0};
   for (const Ref<Program>& program : parts.programs) {
     first_globals.push_back(first_globals.back() + program->module()->program().state.size());
@@ -54,12 +55,15 @@ Context::Context(const Parts& parts, std::span<const DeviceSpec> overrides,
   idle_calls_.reserve(Call::kMostIdle);
 }
 
-Context::~Context() { watchdog_->close(); }
+Context::~Context() {
+  watchdog_->close();
+  if (job_) job_->close();
+}
 
 Ref<Context> Context::create(const Parts& parts, std::span<const DeviceSpec> overrides,
                              const std::vector<Ref<ParameterFile>>& files,
-                             Ref<hal::Observer> observer) {
-  Ref<Context> context(new Context(parts, overrides, files, std::move(observer)));
+                             Ref<hal::Observer> observer, Job* job) {
+  Ref<Context> context(new Context(parts, overrides, files, std::move(observer), job));
   for (size_t i = 0; i < context->modules_.size(); ++i) {
     if (!context->modules_[i]->instance.initialized()) Call::initialize(*context, i);
   }

@@ -24,10 +24,11 @@ class Call;
 // Thread-safe. Each call that is under way keeps it alive.
 class Context final : public Object, public plait_context {
  public:
-  // Binds the devices, and runs the modules' initializers on this thread. `observer` may be null.
+  // Binds the devices, and runs the modules' initializers on this thread. `observer` and `job`
+  // may be null.
   static Ref<Context> create(const Parts& parts, std::span<const DeviceSpec> overrides,
                              const std::vector<Ref<ParameterFile>>& files,
-                             Ref<hal::Observer> observer);
+                             Ref<hal::Observer> observer, Job* job);
   ~Context() override;
 
   // Dependencies first.
@@ -37,18 +38,23 @@ class Context final : public Object, public plait_context {
   hal::Observer* observer() const { return observer_.get(); }
   // Where host functions run. It exists only if there are some.
   hal::Device& host_device() const { return *host_device_; }
+  // Null in a context of one process.
+  Job* job() const { return job_.get(); }
   State& state() const { return *state_; }
   Draws& draws() const { return draws_; }
   // It may be set only before the first call.
   Log& log() { return log_; }
+  // Once it is complete: from then on, the job is this context's to close.
+  void adopt(Ref<Job> job) { job_ = std::move(job); }
 
  private:
   friend class Call;
 
   Context(const Parts& parts, std::span<const DeviceSpec> overrides,
-          const std::vector<Ref<ParameterFile>>& files, Ref<hal::Observer> observer);
+          const std::vector<Ref<ParameterFile>>& files, Ref<hal::Observer> observer, Job* job);
 
   const Ref<hal::Observer> observer_;
+  Ref<Job> job_;
   std::vector<std::unique_ptr<LinkedModule>> modules_;
   std::unique_ptr<hal::Device> host_device_;
   Ref<State> state_;

@@ -10,6 +10,7 @@
 #include "base/hal_abi.h"
 #include "hal/command_buffer.h"
 #include "hal/queue.h"
+#include "runtime/shared_call.h"
 #include "runtime/state_imports.h"
 
 namespace plait::runtime {
@@ -39,12 +40,6 @@ hal::Device& take_device(NativeCall& call) {
   hal::Device* device = host_of(call).binding.device(call.integer());
   if (device == nullptr) reject("the module gives code to the host, which runs none");
   return *device;
-}
-
-hal::Submission submission(const HalHost& host, hal::Affinity affinity, const hal::Fence* wait,
-                           const hal::Fence& signal, const schema::StepT* step = nullptr) {
-  return {affinity, hal::timepoints_of(wait), signal.timepoints(), host.blocking, host.observer,
-          step,     host.cancellation};
 }
 
 const schema::StepT* take_step(HalHost& host) {
@@ -137,12 +132,12 @@ Ref<hal::Fence> upload(const HalHost& host, hal::Device* device, const Ref<Mappe
   for (int64_t offset = 0; offset < source.size(); offset += kPieceBytes) {
     const int64_t bytes = std::min(kPieceBytes, source.size() - offset);
     const Ref<hal::Fence> copied = host.binding.timelines().one_shot();
-    hal::queue_copy(submission(host, {device}, evicted.get(), *copied), source, offset, target,
+    hal::queue_copy(host.submission({device}, evicted.get(), *copied), source, offset, target,
                     offset, bytes);
     evicted = host.binding.timelines().one_shot();
     // A page fault also maps its neighbours, so the piece before may be partly back.
     const int64_t first = std::max<int64_t>(0, offset - kPieceBytes);
-    hal::queue_call(submission(host, {device}, copied.get(), *evicted),
+    hal::queue_call(host.submission({device}, copied.get(), *evicted),
                     [weights, first, end = offset + bytes] { weights->evict(first, end); });
   }
   return evicted;
@@ -152,6 +147,13 @@ Ref<hal::Fence> upload(const HalHost& host, hal::Device* device, const Ref<Mappe
 void give_weights(NativeCall& call, int64_t device, const Ref<MappedWeights>& weights,
                   int64_t alignment) {
   const HalHost& host = host_of(call);
+  if (const Job* job = host.binding.job()) {
+    hal::Device* const holder = host.binding.device(device);
+    if (job->rank_of(holder) != job->rank()) {
+      hal::Device& stand_in = holder != nullptr ? *holder : job->device_on(0);
+      return call.give(stand_in.allocate(std::ssize(weights->bytes())));
+    }
+  }
   Ref<hal::Buffer> buffer =
       hal::Buffer::wrap_read_only(weights->bytes(), weights, &host.binding.timelines().blocks());
   if (!host.binding.reads_in_place(device, *buffer, 0) ||
@@ -244,9 +246,28 @@ void execute(NativeCall& call) {
   for (hal::Buffer*& buffer : host.buffers) buffer = call.object_or_null<hal::Buffer>("a buffer");
   Ref<hal::Fence> done = host.binding.timelines().one_shot();
   host.has_executed = true;
-  hal::queue_execute(submission(host, affinity, wait, *done, take_step(host)), commands,
+  hal::queue_execute(host.submission(affinity, wait, *done, take_step(host)), commands,
                      {host.buffers, take_other_integers(call)});
   call.give(std::move(done));
+}
+
+// Whether a transfer concerns no other rank. All of them must see what goes to the host.
+bool stays_on_rank(const Binding& binding, int64_t device, const hal::Buffer& source) {
+  const Job* job = binding.job();
+  return job == nullptr || (device != kHostDevice && job->rank_of(source) == job->rank() &&
+                            job->rank_of(binding.device(device)) == job->rank());
+}
+
+Ref<hal::Fence> cross_ranks(HalHost& host, int64_t device, const Crossing& crossing) {
+  const Job& job = *host.binding.job();
+  if (device != kHostDevice && job.rank_of(crossing.source) == job.rank_of(crossing.target)) {
+    return Ref(crossing.wait);
+  }
+  if (host.shared == nullptr) {
+    fail(ErrorCode::kUnsupported, "the module moves values between ranks while it is loading");
+  }
+  return device == kHostDevice ? host.shared->broadcast(host, crossing)
+                               : host.shared->move(host, crossing);
 }
 
 void transfer(NativeCall& call) {
@@ -260,7 +281,8 @@ void transfer(NativeCall& call) {
   Ref target(call.object_or_null<hal::Buffer>("a buffer"));
   const int64_t target_offset = call.integer();
   const int64_t bytes = call.integer();
-  if (host.binding.reads_in_place(device, source, source_offset)) {
+  const bool is_local = stays_on_rank(host.binding, device, source);
+  if (is_local && host.binding.reads_in_place(device, source, source_offset)) {
     call.give(Ref(&source), source_offset, Ref(wait));
     return;
   }
@@ -273,9 +295,15 @@ void transfer(NativeCall& call) {
     call.give(std::move(target), target_offset, Ref(wait));
     return;
   }
-  Ref<hal::Fence> done = host.binding.timelines().one_shot();
-  hal::queue_copy(submission(host, {host.binding.device(device), queues}, wait, *done, step),
-                  source, source_offset, *target, target_offset, bytes);
+  Ref<hal::Fence> done;
+  if (is_local) {
+    done = host.binding.timelines().one_shot();
+    hal::queue_copy(host.submission({host.binding.device(device), queues}, wait, *done, step),
+                    source, source_offset, *target, target_offset, bytes);
+  } else {
+    done = cross_ranks(host, device,
+                       {wait, source, source_offset, *target, target_offset, bytes, step});
+  }
   call.give(std::move(target), target_offset, std::move(done));
 }
 
@@ -388,9 +416,10 @@ Ref<hal::Fence> HalHost::copy(hal::Fence* wait, const Tensor& source, hal::Buffe
   if (source.bytes() == 0) return Ref(wait);
   int64_t holder = binding.holder_of(target);
   if (holder == kHostDevice) holder = binding.holder_of(*source.buffer());
-  hal::Device* const device = binding.device(std::max<int64_t>(holder, 0));
+  hal::Device* const device = &binding.device_near(holder, *source.buffer());
+  if (device->info().stands_in_for) return Ref(wait);
   Ref<hal::Fence> done = binding.timelines().one_shot();
-  const hal::Submission order = submission(*this, {device}, wait, *done);
+  const hal::Submission order = submission({device}, wait, *done);
   if (holder != kHostDevice || device->info().kind == "cpu" || !target.host_reaches() ||
       !source.buffer()->host_reaches()) {
     hal::queue_copy(order, *source.buffer(), source.offset(), target, offset, source.bytes());

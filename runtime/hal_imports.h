@@ -23,6 +23,8 @@
 
 namespace plait::runtime {
 
+class SharedCall;
+
 // What a context's random numbers follow from.
 struct Draws {
   uint64_t seed = 0;
@@ -31,9 +33,16 @@ struct Draws {
 
 // What the imports need of one invocation, which must be started with it as its host.
 struct HalHost {
+  // `wait` may be null.
+  hal::Submission submission(hal::Affinity affinity, const hal::Fence* wait,
+                             const hal::Fence& signal, const schema::StepT* step = nullptr) const {
+    return {affinity,    hal::timepoints_of(wait), signal.timepoints(), blocking, observer, step,
+            cancellation};
+  }
   // The union of `fences`, which are not null. Null if there are none.
   Ref<hal::Fence> join_fences() const;
-  // Copies to `target` after `wait`, which may be null, and gives a fence for both.
+  // Copies to `target` after `wait`, which may be null, and gives a fence for both. The two are on
+  // one rank, and the others do nothing.
   Ref<hal::Fence> copy(hal::Fence* wait, const Tensor& source, hal::Buffer& target,
                        int64_t offset = 0) const;
 
@@ -48,6 +57,7 @@ struct HalHost {
   std::span<const std::unique_ptr<schema::StepT>> steps;
   // Null unless the function uses the state.
   Turn* turn = nullptr;
+  SharedCall* shared = nullptr;  // Null unless the call is one of a job's.
   size_t first_global = 0;
   bool has_executed = false;
   int64_t allocated_bytes = 0;  // Since the call stack last took note.

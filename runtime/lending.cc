@@ -26,8 +26,9 @@ Ref<Tensor> tensor_like(const HalHost& host, const Tensor& model, Ref<hal::Buffe
 
 void copy_input(const HalHost& host, std::span<vm::Value> arguments, size_t input) {
   const Tensor& source = *object_in<Tensor>(arguments[1 + input]);
-  const int64_t device = std::max<int64_t>(host.binding.holder_of(*source.buffer()), 0);
-  Ref<Tensor> copy = tensor_like(host, source, host.binding.allocate(device, source.bytes()), 0);
+  const hal::Buffer& buffer = *source.buffer();
+  hal::Device& device = host.binding.device_near(host.binding.holder_of(buffer), buffer);
+  Ref<Tensor> copy = tensor_like(host, source, device.allocate(source.bytes()), 0);
   arguments[0] =
       Ref<Object>(host.copy(object_in<hal::Fence>(arguments[0]), source, *copy->buffer()));
   arguments[1 + input] = Ref<Object>(std::move(copy));

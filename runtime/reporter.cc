@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <cmath>
+#include <utility>
 
 #include "hal/device.h"
 #include "hal/waiter.h"
@@ -29,11 +30,13 @@ int64_t ordinal_or_host(const hal::DeviceInfo* device) {
 
 }  // namespace
 
-Reporter::Reporter(std::span<const Ref<Program>> programs, const plait_context_options& options)
+Reporter::Reporter(std::span<const Ref<Program>> programs, const plait_context_options& options,
+                   Ref<Relay> relay)
     : on_dispatch_(options.on_dispatch),
       on_operation_(options.on_operation),
       user_data_(options.user_data),
-      trace_limit_(options.trace_limit) {
+      trace_limit_(options.trace_limit),
+      relay_(std::move(relay)) {
   for (const Ref<Program>& program : programs) {
     for (const auto& signature : program->module()->program().signatures) take_notes(*signature);
     for (const auto& part : program->module()->program().parts) take_notes(*part);
@@ -73,6 +76,11 @@ void Reporter::record(const hal::Activity& activity) noexcept {
       .operation = activity.serial,
       .thread = activity.thread,
       .predicted_ns = predicted != predictions.end() ? predicted->second : 0};
+  publish(dispatch);
+}
+
+void Reporter::publish(const plait_dispatch_info& dispatch) noexcept {
+  if (relay_) relay_->add(dispatch);
   Recorder::on_dispatch(&recorder_, &dispatch);
   if (on_dispatch_ != nullptr) on_dispatch_(user_data_, &dispatch);
 }
@@ -86,10 +94,11 @@ void Reporter::conclude(const hal::Summary& summary) noexcept {
     if (signaller != 0 && wait_count < waits.size()) waits[wait_count++] = signaller;
   }
   const Notes& notes = notes_on(summary.origin);
+  const size_t queue = summary.device->stands_in_for ? PLAIT_NETWORK_QUEUE : summary.queue;
   const plait_operation_info operation = {.id = summary.serial,
                                           .step = notes.index,
                                           .device = static_cast<size_t>(summary.device->ordinal),
-                                          .queue = static_cast<size_t>(summary.queue),
+                                          .queue = queue,
                                           .thread = summary.thread,
                                           .wait_count = wait_count,
                                           .waits = waits.data(),
@@ -102,6 +111,11 @@ void Reporter::conclude(const hal::Summary& summary) noexcept {
                                           .label = notes.label.c_str(),
                                           .source = ordinal_or_host(summary.source),
                                           .target = ordinal_or_host(summary.target)};
+  publish(operation);
+}
+
+void Reporter::publish(const plait_operation_info& operation) noexcept {
+  if (relay_) relay_->add(operation);
   Recorder::on_operation(&recorder_, &operation);
   if (on_operation_ != nullptr) on_operation_(user_data_, &operation);
 }

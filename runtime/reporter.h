@@ -10,6 +10,7 @@
 #include "hal/observer.h"
 #include "plait/plait.h"
 #include "runtime/program.h"
+#include "runtime/relay.h"
 #include "runtime/trace/recording.h"
 
 namespace plait::runtime {
@@ -17,10 +18,16 @@ namespace plait::runtime {
 // The origin of an operation is the address of its Step in one of `programs`, or null.
 class Reporter final : public hal::Observer {
  public:
-  Reporter(std::span<const Ref<Program>> programs, const plait_context_options& options);
+  // `relay` may be null.
+  Reporter(std::span<const Ref<Program>> programs, const plait_context_options& options,
+           Ref<Relay> relay);
 
   void record(const hal::Activity& activity) noexcept override;
   void conclude(const hal::Summary& summary) noexcept override;
+
+  // These also take the work of other ranks.
+  void publish(const plait_dispatch_info& dispatch) noexcept;
+  void publish(const plait_operation_info& operation) noexcept;
 
   bool traces() const { return trace_limit_ > 0; }
   // Gives what has been recorded of `context`, and starts anew. Nothing is before the first time.
@@ -42,6 +49,7 @@ class Reporter final : public hal::Observer {
   const decltype(plait_context_options::on_operation) on_operation_;
   void* const user_data_;
   const int64_t trace_limit_;
+  const Ref<Relay> relay_;
   Recorder recorder_;
   std::unordered_map<const void*, Notes> notes_ = {{nullptr, Notes()}};
 };

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/error.h"
@@ -48,6 +49,7 @@ class Turn final : public Object, public hal::Recycled {
   // After that. Throws if the state has been lost.
   void begin();
   Ref<Tensor>& value(size_t index) { return state_->values_[index]; }
+  std::span<Ref<Tensor>> values() { return state_->values_; }
   // For a call that has failed: gives the globals the tensors that they began with or, if those may
   // have been written, has later turns report the loss.
   void abandon(const Error& cause, bool written) noexcept;

@@ -54,6 +54,11 @@ Ref<TensorHandle> read_global(const Context& context, const plait_global_info& g
   hal::wait_all(hal::timepoints_of(turn->earlier()));
   turn->begin();
   const Ref<Tensor>& value = turn->value(place.index);
+  if (const Job* job = binding->job(); job != nullptr && value) {
+    if (const int rank = job->rank_of(*value->buffer()); rank != job->rank()) {
+      fail(ErrorCode::kUnsupported, "global {} lies on rank {}", quote(global.name), rank);
+    }
+  }
   return TensorHandle::of(value ? copy_to(*binding, binding->holder_of(*value->buffer()), *value)
                                 : initial_value(place.module, place.declared, *binding),
                           binding);

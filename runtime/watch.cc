@@ -111,6 +111,7 @@ std::string Watch::describe_state() const {
                        quote(subject_.function.inputs[i]->name));
   }
   std::string devices = work_->describe();
+  if (subject_.job != nullptr) devices = subject_.job->describe(std::move(devices));
   if (!in_bytecode_ && devices.empty() && in_wait_) return "the host was waiting between two steps";
   if (!in_bytecode_) return devices;
   return devices + (devices.empty() ? "" : " and ") + "the host was running bytecode";

@@ -37,6 +37,7 @@ class Watch final : public Object, public hal::Recycled {
     std::span<vm::Invocation> invocations;
     const hal::TimelinePool& timelines;
     hal::BlockingCall* blocking;  // Null unless the call blocks.
+    const Job* job;               // Null unless this is rank 0 of one.
   };
 
   explicit Watch(const Subject& subject)

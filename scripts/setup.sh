@@ -17,6 +17,7 @@ export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 
 mapfile -t build_packages < <(grep -v '^#' "$root/scripts/requirements/debian.txt")
 build_packages+=(ccache libgtest-dev libgmock-dev python3-dev)
+build_packages+=(libopenmpi-dev openmpi-bin) # Only the plug-in for several machines needs them.
 
 # A Vulkan device for machines without a card (Mesa's lavapipe), and the layers that check our calls.
 # shellcheck disable=SC2034

@@ -46,6 +46,19 @@ def kind(request, device_flags):
 
 
 @pytest.fixture(scope="session")
+def mpirun():
+    """mpirun(N, flags...) gives what goes before a program to start N ranks, or skips the test."""
+    try:
+        launcher = tools.mpirun()
+    except tools.CommandError as error:
+        pytest.skip(str(error))
+    # Open MPI otherwise probes for fabrics, and waits a second between the signals that end a job.
+    quick = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+    quick += ["--mca", "odls_base_sigkill_timeout", "0", "--timeout", "120"]
+    return lambda ranks, *flags: [*launcher, *quick, *flags, "-n", str(ranks)]
+
+
+@pytest.fixture(scope="session")
 def run_tool():
     """run_tool("plait-compile", model, "-o", module, status=0) gives the finished process.
 

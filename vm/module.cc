@@ -121,6 +121,10 @@ void Module::read_segments(std::span<const std::byte> bytes, uint64_t offset) {
     offset = start + segment->size;
   }
   if (offset != limit) damaged("its segments do not fill it");
+  Checksum whole;
+  whole.add(bytes.first(sizeof(FileHeader)));
+  whole.add(bytes.last(table_size));
+  fingerprint_ = whole.value();
 }
 
 void Module::verify_weights() const try {

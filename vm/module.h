@@ -35,6 +35,8 @@ class Module final : public Object {
 
   // Its path, if it came from a file.
   const std::string& name() const { return name_; }
+  // Equal for equal files. It comes from their stored checksums, so no weights are read for it.
+  uint64_t fingerprint() const { return fingerprint_; }
   const schema::ModuleT& contents() const { return contents_; }
   // The VM does not check it. No pointer in it is null.
   const schema::ProgramT& program() const { return *contents_.program; }
@@ -62,6 +64,7 @@ class Module final : public Object {
   void check(const Sealed& segment) const;
 
   std::string name_;
+  uint64_t fingerprint_ = 0;
   std::optional<MappedFile> file_;
   std::vector<std::byte> adopted_;
   std::function<void()> release_;

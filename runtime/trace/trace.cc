@@ -91,8 +91,10 @@ class TraceWriter {
       starts_[operation->id] =
           std::max(operation->start_ns, std::exchange(end->second, operation->end_ns));
       if (!is_new) continue;
-      add(R"("ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":"queue {}"}})",
-          operation->device + 1, track_of(*operation), operation->queue);
+      add(R"("ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":"{}"}})",
+          operation->device + 1, track_of(*operation),
+          operation->queue == PLAIT_NETWORK_QUEUE ? "from other ranks"
+                                                  : fmt::format("queue {}", operation->queue));
     }
   }
 

@@ -117,6 +117,10 @@ int benchmark_module(CommandLine& command_line) {
       "blocking call at a time.");
   benchmark_flags.declare(command_line);
   if (!flags.parse(command_line)) return kExitSuccess;
+  if (flags.rank != 0) {
+    Invocation::serve(flags);
+    return kExitSuccess;
+  }
 
   std::optional<ReportFile> report_file;
   if (!benchmark_flags.out().empty()) report_file.emplace(benchmark_flags.out());

@@ -31,6 +31,18 @@ std::vector<std::string> types_of(std::span<plait_tensor* const> tensors,
   return types;
 }
 
+// For what fails before the ranks have joined. After that, the runtime says which it was.
+Error on_this_rank(const Error& error, const InvocationFlags& flags) {
+  return flags.is_one_of_several ? error.at(fmt::format("rank {}", flags.rank)) : error;
+}
+
+// A call's own timeout comes first, since it says more. This catches a rank that stalls between
+// calls, and rank 0 itself.
+int64_t rank_timeout_ns(int64_t timeout_ns) {
+  constexpr int64_t kMarginNs = 1'000'000'000;
+  return timeout_ns == 0 ? 0 : std::min(timeout_ns, INT64_MAX - kMarginNs) + kMarginNs;
+}
+
 void exit_at_once() {
   std::fflush(nullptr);
   std::_Exit(kExitError);
@@ -40,18 +52,31 @@ void exit_at_once() {
 
 Invocation::Invocation(const InvocationFlags& flags) : flags_(flags) {
   const auto start = std::chrono::steady_clock::now();
-  for (const std::string& path : flags.modules) {
-    const plait_module_options options = {.struct_size = sizeof options,
-                                          .path = path.c_str(),
-                                          .verify_weights = flags.verify_weights ? 1 : 0};
-    modules_.push_back(create<plait_module>(plait_module_load, &options));
-  }
+  load_modules();
   for (const CallFlags& call : flags.calls) find_function(call.function);
   if (!flags.trace.empty()) trace_file_.emplace(flags.trace);
   if (!flags.profile_out.empty()) profile_file_.emplace(flags.profile_out);
   bind_devices();
   load_time_ = std::chrono::steady_clock::now() - start;
   read_values();
+}
+
+void Invocation::serve(const InvocationFlags& flags) {
+  Invocation invocation(flags, Unprepared());
+  invocation.load_modules();
+  invocation.bind_devices();
+  invocation.conclude(plait_context_serve(invocation.context_.get()));
+}
+
+void Invocation::load_modules() try {
+  for (const std::string& path : flags_.modules) {
+    const plait_module_options options = {.struct_size = sizeof options,
+                                          .path = path.c_str(),
+                                          .verify_weights = flags_.verify_weights ? 1 : 0};
+    modules_.push_back(create<plait_module>(plait_module_load, &options));
+  }
+} catch (const Error& error) {
+  throw on_this_rank(error, flags_);
 }
 
 Invocation::~Invocation() {
@@ -92,21 +117,28 @@ void Invocation::bind_devices() {
   std::vector<plait_parameters*> files;
   for (const auto& [scope, path] : flags_.parameter_files) {
     const plait_parameters_options source = {sizeof source, scope.c_str(), path.c_str()};
-    files.push_back(
-        owners.emplace_back(create<plait_parameters>(plait_parameters_load, &source)).get());
+    try {
+      files.push_back(
+          owners.emplace_back(create<plait_parameters>(plait_parameters_load, &source)).get());
+    } catch (const Error& error) {
+      throw on_this_rank(error, flags_);
+    }
   }
-  const bool records = flags_.print_dispatches || flags_.wants_timing();
-  const plait_context_options options = {.struct_size = sizeof options,
-                                         .device_count = specs.size(),
-                                         .device_specs = specs.data(),
-                                         .on_dispatch = records ? Recorder::on_dispatch : nullptr,
-                                         .user_data = &recorder_,
-                                         .parameter_file_count = files.size(),
-                                         .parameter_files = files.data(),
-                                         .on_operation = records ? Recorder::on_operation : nullptr,
-                                         .dependency_count = modules.size() - 1,
-                                         .dependencies = modules.data(),
-                                         .seed = static_cast<uint64_t>(flags_.reading.seed)};
+  const bool records = flags_.rank == 0 && (flags_.print_dispatches || flags_.wants_timing());
+  const plait_context_options options = {
+      .struct_size = sizeof options,
+      .device_count = specs.size(),
+      .device_specs = specs.data(),
+      .on_dispatch = records ? Recorder::on_dispatch : nullptr,
+      .user_data = &recorder_,
+      .parameter_file_count = files.size(),
+      .parameter_files = files.data(),
+      .on_operation = records ? Recorder::on_operation : nullptr,
+      .dependency_count = modules.size() - 1,
+      .dependencies = modules.data(),
+      .seed = static_cast<uint64_t>(flags_.reading.seed),
+      .ranks = flags_.is_one_of_several ? PLAIT_MPI_WORLD : PLAIT_ONE_PROCESS,
+      .rank_timeout_ns = rank_timeout_ns(flags_.timeout_ns)};
   context_ = create<plait_context>(plait_context_create, modules.back(), &options);
   recorder_.start();  // Only now, to leave out the work that prepares weights.
 }

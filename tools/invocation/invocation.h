@@ -22,6 +22,8 @@ class Invocation {
 
   // Reports whatever is wrong with the flags, short of input shapes, which call() checks.
   explicit Invocation(const InvocationFlags& flags);
+  // In its place, on the ranks after the first: does their part until rank 0 has finished.
+  static void serve(const InvocationFlags& flags);
   // After a call that was cut short, it also makes the process skip its exit handlers.
   ~Invocation();
 
@@ -69,6 +71,10 @@ class Invocation {
   std::chrono::duration<double, std::milli> load_time() const { return load_time_; }
 
  private:
+  struct Unprepared {};
+  Invocation(const InvocationFlags& flags, Unprepared /*tag*/) : flags_(flags) {}
+
+  void load_modules();
   const CallFlags& call_flags() const { return flags_.calls[call_]; }
   const plait_function_info* find_function(const std::string& name) const;
   void bind_devices();

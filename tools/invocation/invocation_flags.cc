@@ -1,6 +1,7 @@
 #include "tools/invocation/invocation_flags.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/text.h"
 #include "tools/invocation/handles.h"
@@ -23,6 +24,8 @@ Device keys:
   cpu  threads=N (0: on the caller)  queues=N  cores=A-B  numa=N  spin=50us  memory=private
   any  budget=2GiB  slow=FACTOR  slow_links=FACTOR  shuffle=SEED
 
+Under mpirun, the logical devices are dealt to the ranks, and rank 0 reads and writes the values.
+
 Exit status: 0 success, 1 an output differs from --expected_output, 2 any other error.)";
 
 void add_dimension(Extents& dimensions, std::string_view text) {
@@ -40,6 +43,24 @@ int64_t read_timeout(std::string_view text) {
     reject("expected a time above zero, such as 2s or 500ms, got {}", quote(text));
   }
   return nanoseconds;
+}
+
+// What Open MPI, MPICH and its kin, and Slurm's srun call the count of ranks, and a process's own.
+constexpr std::pair<const char*, const char*> kLauncherVariables[] = {
+    {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
+    {"PMI_SIZE", "PMI_RANK"},
+    {"SLURM_STEP_NUM_TASKS", "PMIX_RANK"}};
+
+// Nothing unless a launcher has started several processes.
+std::optional<int64_t> launched_rank() {
+  const auto read = [](const char* name) {
+    const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets it.
+    return text != nullptr ? parse_integer(text) : std::nullopt;
+  };
+  for (const auto& [count, rank] : kLauncherVariables) {
+    if (read(count)) return read(count) > 1 ? read(rank) : std::nullopt;
+  }
+  return std::nullopt;
 }
 
 std::string describe_machine(bool drivers, bool devices) {
@@ -138,6 +159,9 @@ bool InvocationFlags::parse(CommandLine& command_line) {
   if (f16 < 0 || bf16 < 0 || f32 < 0 || f64 < 0 || relative < 0) {
     reject("thresholds and --expected_rtol cannot be negative");
   }
+  const std::optional<int64_t> launched = launched_rank();
+  is_one_of_several = launched.has_value();
+  rank = launched.value_or(0);
   return true;
 }
 

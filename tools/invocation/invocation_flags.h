@@ -32,6 +32,9 @@ struct InvocationFlags {
   std::string trace;
   bool list_drivers = false;
   bool list_devices = false;
+  // These two are from the environment that mpirun or its like has set.
+  bool is_one_of_several = false;
+  int64_t rank = 0;
 
   bool wants_timing() const { return profile || !profile_out.empty() || !trace.empty(); }
 

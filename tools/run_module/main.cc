@@ -19,6 +19,10 @@ int run_module(CommandLine& command_line) {
       "Make another call in the same context. The --function, --input, --output and "
       "--expected_output that follow are for it.");
   if (!flags.parse(command_line)) return kExitSuccess;
+  if (flags.rank != 0) {
+    Invocation::serve(flags);
+    return kExitSuccess;
+  }
 
   Invocation invocation(flags);
   fmt::print(stderr, "{}", invocation.describe_choices_of_device());

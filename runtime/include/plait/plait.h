@@ -49,6 +49,9 @@ typedef void (*plait_release_callback)(void* user_data);
 // In place of a logical device's index: the process's ordinary memory.
 #define PLAIT_HOST (-1)
 
+// In place of a queue's index: a copy that has come from another rank.
+#define PLAIT_NETWORK_QUEUE 64
+
 // The library's version, such as "0.1.0". A static string.
 PLAIT_API const char* plait_version(void);
 
@@ -301,7 +304,7 @@ typedef struct plait_dispatch_info {
 
 // One queue operation that has succeeded: a run of dispatches, or a copy.
 typedef struct plait_operation_info {
-  uint64_t id;    // From 1 up within a context, in the order of submission.
+  uint64_t id;    // Unique in a context. In one process, from 1 up in the order of submission.
   int64_t step;   // As plait-dump-module numbers those of its function. -1 while loading.
   size_t device;  // These three are as for a dispatch.
   size_t queue;
@@ -324,6 +327,15 @@ typedef enum plait_log_level {
   PLAIT_LOG_WARNING = 2,  // A call has made a copy that a donation or a destination was to save.
   PLAIT_LOG_INFO = 3      // What a device was bound to.
 } plait_log_level;
+
+// The processes that make a context together.
+typedef enum plait_ranks {
+  PLAIT_ONE_PROCESS = 0,
+  // Those of `mpi_communicator`. The application has started MPI, with MPI_THREAD_MULTIPLE.
+  PLAIT_MPI_COMMUNICATOR = 1,
+  // Those of MPI_COMM_WORLD. If MPI has not been started, Plait starts it, and ends it at exit.
+  PLAIT_MPI_WORLD = 2
+} plait_ranks;
 
 typedef struct plait_context_options {
   size_t struct_size;
@@ -358,6 +370,15 @@ typedef struct plait_context_options {
   // If positive, the context records about this many dispatches and operations at most, for
   // plait_context_write_trace. Recording takes time, and allocates.
   int64_t trace_limit;
+  // A plait_ranks. With MPI, each rank makes a context from the same modules, and binds only its
+  // own equal run of the logical devices. Rank 0 then makes the calls, hears of all ranks'
+  // dispatches and operations, and gives the seed. The others call plait_context_serve. A call that
+  // fails once it has begun ends the job: all calls fail from then on, with that cause and its
+  // rank.
+  int64_t ranks;
+  int64_t mpi_communicator;  // From MPI_Comm_c2f. Plait uses a duplicate of it.
+  // The job fails if a rank gives no sign of life for this long, in a call or not. Default: 30 s.
+  int64_t rank_timeout_ns;
 } plait_context_options;
 
 // Binds a module's logical devices to physical ones, and places its code and weights on them.
@@ -371,6 +392,13 @@ PLAIT_MAY_FAIL plait_error* plait_context_create(plait_module* module,
                                                  plait_context** context);
 // Calls that are pending still complete, and results stay readable.
 PLAIT_API void plait_context_release(plait_context* context);
+
+// This process's rank among those that made the context. 0 if it is alone, and for NULL.
+PLAIT_API int64_t plait_context_rank(const plait_context* context);
+// For every rank but 0, on one thread: does its part of each call that rank 0 makes. Returns NULL
+// once rank 0 has released its context or finalized MPI, and the cause if the job fails. Releasing
+// the context before that fails the job.
+PLAIT_MAY_FAIL plait_error* plait_context_serve(plait_context* context);
 
 // What logical device `index` was bound to, or NULL past the last. Valid while the context is held.
 PLAIT_API const plait_device_info* plait_context_device(const plait_context* context, size_t index);

@@ -1,0 +1,15 @@
+# Only this plug-in links MPI, and nothing links the plug-in.
+option(PLAIT_BUILD_MPI "Build the plug-in for several machines, if MPI is found" ON)
+if(NOT PLAIT_BUILD_MPI OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+find_package(MPI 3 QUIET COMPONENTS C)
+if(NOT MPI_C_FOUND)
+  message(STATUS "MPI was not found, so the plug-in for several machines is left out.")
+  return()
+endif()
+
+add_library(plait-mpi MODULE plugin.c)
+target_link_libraries(plait-mpi PRIVATE MPI::MPI_C)
+target_link_options(plait-mpi PRIVATE LINKER:--as-needed)
+set_target_properties(plait-mpi PROPERTIES C_STANDARD 11 INSTALL_RPATH_USE_LINK_PATH ON)

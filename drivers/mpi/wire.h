@@ -1,0 +1,58 @@
+// The notes that ranks send each other, as bytes. All ranks run one version of Plait.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "base/error.h"
+
+namespace plait::drivers::mpi {
+
+class WireWriter {
+ public:
+  template <typename T>
+    requires std::is_trivially_copyable_v<T>
+  WireWriter& put(const T& value) {
+    bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
+    return *this;
+  }
+  WireWriter& put_text(std::string_view text) {
+    put(uint64_t{text.size()});
+    bytes_ += text;
+    return *this;
+  }
+
+  std::string take() { return std::exchange(bytes_, {}); }
+
+ private:
+  std::string bytes_;
+};
+
+// Throws kDataLoss past the end.
+class WireReader {
+ public:
+  explicit WireReader(std::string_view bytes) : rest_(bytes) {}
+
+  template <typename T>
+  T get() {
+    T value;
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    return value;
+  }
+  std::string_view get_text() { return take(get<uint64_t>()); }
+  std::string_view rest() const { return rest_; }
+
+ private:
+  std::string_view take(size_t size) {
+    if (size > rest_.size()) fail(ErrorCode::kDataLoss, "a note from another rank is cut short");
+    return std::exchange(rest_, rest_.substr(size)).substr(0, size);
+  }
+
+  std::string_view rest_;
+};
+
+}  // namespace plait::drivers::mpi

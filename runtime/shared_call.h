@@ -1,0 +1,87 @@
+// One rank's part in a call that all the ranks of a job make.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/ref.h"
+#include "hal/fence.h"
+#include "hal/queue.h"
+#include "runtime/hal_imports.h"
+#include "runtime/job.h"
+#include "runtime/tensor_handle.h"
+
+namespace plait::runtime {
+
+// Bytes that go from a buffer of any rank to another.
+struct Crossing {
+  hal::Fence* wait;  // May be null.
+  hal::Buffer& source;
+  int64_t source_offset;
+  hal::Buffer& target;
+  int64_t target_offset;
+  int64_t bytes;  // Positive.
+  const schema::StepT* step = nullptr;
+};
+
+// It holds its lane until the last reference goes. One thread at a time may use it.
+class SharedCall final : public Object {
+ public:
+  // What a rank that serves must call. The inputs have shapes, but their elements are on rank 0.
+  struct Order {
+    Ref<SharedCall> call;
+    size_t module;
+    size_t function;  // Among those that the module describes.
+    std::vector<Ref<TensorHandle>> inputs;
+  };
+
+  // On rank 0. It may begin once earlier(), which may be null, is reached.
+  SharedCall(Job& job, const hal::TimelinePool& timelines);
+  const hal::Fence* earlier() const { return earlier_.get(); }
+  // On the others, from what Job::next_call gave.
+  static Order read_order(Job& job, std::string_view announced);
+  ~SharedCall() override;
+
+  Job& job() const { return *job_; }
+
+  // Just before the bytecode. Rank 0 announces the call, and the others bring their state into line
+  // with what the application has done to it.
+  void begin(const HalHost& host, size_t module, size_t function,
+             std::span<const Ref<TensorHandle>> inputs);
+
+  // All ranks call these in the same order, and each gets the fence of its own part.
+  // The buffers are on different ranks.
+  Ref<hal::Fence> move(const HalHost& host, const Crossing& crossing);
+  // The target is the host's, and every rank gets a copy in it.
+  Ref<hal::Fence> broadcast(HalHost& host, const Crossing& crossing);
+  // Replaces `results` by tensors on rank 0. There, the fence also covers the other ranks' parts.
+  Ref<hal::Fence> gather(HalHost& host, hal::Fence* done, std::span<Ref<Tensor>> results);
+
+ private:
+  SharedCall(Job& job, int lane, uint64_t number) : job_(&job), lane_(lane), number_(number) {}
+
+  // The present message, as a send to `peer` or a receive from it.
+  Ref<hal::Fence> post(const HalHost& host, const Crossing& crossing, int peer, bool is_receive);
+  // Gives the next message a tag of its own, once `done` has ended this rank's use of the present.
+  Ref<hal::Fence> advance(Ref<hal::Fence> done);
+
+  const Ref<Job> job_;
+  int lane_ = 0;
+  uint64_t number_ = 0;
+  uint64_t messages_ = 0;
+  std::array<Ref<hal::Fence>, Job::kTagsInLane> tag_used_until_;
+
+  // On rank 0.
+  Ref<hal::Fence> ended_;
+  Ref<hal::Fence> earlier_;
+  Ref<hal::Fence> others_left_;
+  // On the others, for each global: its value, unless that is as this rank's last call left it.
+  std::vector<std::optional<Ref<Tensor>>> globals_;
+};
+
+}  // namespace plait::runtime
