@@ -12,7 +12,7 @@
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "compiler/codegen/cpu/lower_dispatch.h"
+#include "compiler/codegen/cpu/shape_variants.h"
 #include "compiler/codegen/gpu/lower_dispatch.h"
 #include "compiler/codegen/machine_code.h"
 #include "compiler/codegen/spirv/glsl.h"
@@ -197,7 +197,7 @@ std::vector<Launch> ExecutableBuilder::add(const ir::Function& function,
   const auto launch = [&](const ir::Dispatch& part, std::span<const ir::ValueId> twins) {
     const std::optional<CpuTarget>& cpu = state_->target.cpu;
     std::vector<LoweredKernel> kernels =
-        cpu ? std::vector{lower_for_cpu(function, part, *cpu, choices, state_->routines)}
+        cpu ? lower_shape_variants(function, part, *cpu, choices, state_->routines)
             : lower_for_gpu(function, part, choices);
     extend_to_twins(function, twins, kernels);
     for (LoweredKernel& lowered : kernels)

@@ -129,6 +129,30 @@ void Nest::take_cases(int fixed) {
   for (const Expr& axis : cases) std::erase(axes, axis);
 }
 
+std::optional<Expr> Nest::take_limit(const Expr& variable, std::span<const Expr> spread) {
+  if (!term.is(ScalarOp::kIf) || term.operand(2) != identity_of(combiner, term.type()))
+    return std::nullopt;
+  const Expr guard = term.operand(0);
+  const bool is_strict = guard.is(ScalarOp::kLess);
+  if (!(is_strict || guard.is(ScalarOp::kLessEqual)) || !guard.is_index() ||
+      guard.operand(0).type() != ElementType::kI64) {
+    return std::nullopt;
+  }
+  const Expr steps = guard.operand(1) - guard.operand(0) + variable + (is_strict ? 0 : 1);
+  // Far from the ends of an i64, nothing has wrapped.
+  constexpr int64_t kSafe = INT64_MAX / 4;
+  const auto is_safe = [](const Expr& side) {
+    return side.interval().min > -kSafe && side.interval().max < kSafe;
+  };
+  const auto moves = [&](const Expr& axis) { return axis && steps.uses(axis.id()); };
+  if (moves(variable) || std::ranges::any_of(spread, moves) ||
+      !std::ranges::all_of(guard.operands(), is_safe)) {
+    return std::nullopt;
+  }
+  term = Expr(term.operand(1));
+  return max(min(steps, extent_of(variable)), 0);
+}
+
 void Nest::substitute(std::span<const Expr> values) {
   for (Expr* part : {&term, &body, &target, &condition}) {
     if (*part) *part = ir::substitute(*part, values);

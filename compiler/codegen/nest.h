@@ -44,6 +44,11 @@ struct Nest {
   // `fixed`.
   void take_cases(int fixed = 0);
 
+  // If the term is guarded so that it counts only for the first steps of a reduced `variable`, as
+  // in the last piece of a split reduction: drops the guard, and gives the number of those steps.
+  // That may use the other variables, but none of `spread`. Otherwise gives nothing.
+  std::optional<ir::Expr> take_limit(const ir::Expr& variable, std::span<const ir::Expr> spread);
+
  private:
   static Nest of_update(const ir::Function& function, ir::ValueId value,
                         const Addressing& addressing);

@@ -30,13 +30,25 @@ bool may_split(const ir::Function& function, const ir::Op& op) {
   return !(is_float(type) && size_of(type) == 2) && op.type.rank() + extents.size() < ir::kMaxAxes;
 }
 
-bool is_long(const ir::Op& op) {
+// As in a softmax, whose ops would no longer share a dispatch if one of them were split.
+bool is_spread_again(const ir::Function& function, const ir::Op& op,
+                     std::span<const ir::ValueId> users) {
+  return std::ranges::any_of(users, [&](ir::ValueId value) {
+    const ir::Op& user = function.ops[value];
+    return user.reduction || user.type.elements() != op.type.elements();
+  });
+}
+
+bool is_long(const ir::Function& function, const ir::Op& op, std::span<const ir::ValueId> users) {
   const ir::Shape& extents = op.reduction->extents;
-  if (typical_count(op.type.shape) >= kManyResults) return false;
-  // A reduction to a fixed handful is long whenever its input is large, whatever is typical.
-  const bool may_be_long =
-      op.type.elements().as_integer() && ir::element_count(extents).interval().max > INT16_MAX;
-  return may_be_long || typical_count(extents) > 2 * kTermsInPiece;
+  if (typical_count(op.type.shape) < kManyResults && typical_count(extents) > 2 * kTermsInPiece)
+    return true;
+  // Whatever is typical, a call may bring a large input for a handful of results.
+  ir::Shape fewest;
+  for (const Expr& extent : op.type.shape) fewest.emplace_back(extent.interval().min);
+  const Expr terms = ir::element_count(extents);
+  if (typical_count(fewest) >= kManyResults || terms.interval().max <= INT16_MAX) return false;
+  return op.type.elements().as_integer() || !is_spread_again(function, op, users);
 }
 
 // The variables that make up a row of the op's largest operand, outermost first: some of its own,
@@ -159,6 +171,7 @@ void split(ir::Function& function, ir::ValueId value, int64_t terms, bool stays_
 
 void split_reductions(ir::Function& function, const OpChoices& choices) {
   const auto count = static_cast<ir::ValueId>(function.ops.size());
+  const std::vector<std::vector<ir::ValueId>> users = function.users();
   for (ir::ValueId value = 0; value < count; ++value) {
     if (!may_split(function, function.ops[value])) continue;
     if (const std::vector<Expr> columns = column_variables(function, function.ops[value]);
@@ -166,9 +179,11 @@ void split_reductions(ir::Function& function, const OpChoices& choices) {
       const int64_t rows = choices(value).within("piece_rows", kRowsInPiece, 8, 1024);
       split(function, reduce_columns_first(function, value, columns), rows,
             /*stays_last=*/true);
-    } else if (is_long(function.ops[value])) {
+    } else if (is_long(function, function.ops[value], users[value])) {
       const int64_t terms = choices(value).within("piece_terms", kTermsInPiece, 256, 1 << 18);
-      split(function, value, terms, /*stays_last=*/false);
+      // Results that may be many are combined in vectors, and by a dispatch of their own.
+      const bool may_be_many = !function.ops[value].type.elements().as_integer();
+      split(function, value, terms, /*stays_last=*/may_be_many);
     }
   }
   function.tidy();

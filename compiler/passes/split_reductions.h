@@ -5,9 +5,9 @@
 
 namespace plait::compiler {
 
-// Does a long reduction to few elements in two steps, so that many workgroups share the first.
-// That also keeps the rounding error of a long sum small. The pieces depend on the shape alone, so
-// results repeat. Needs a function without dispatches.
+// Does a reduction that may be long, to elements that may be few, in two steps, so that many
+// workgroups share the first. That also keeps the rounding error of a long sum small. The pieces
+// depend on the shape alone, so results repeat. Needs a function without dispatches.
 void split_reductions(ir::Function& function, const OpChoices& choices);
 
 }  // namespace plait::compiler

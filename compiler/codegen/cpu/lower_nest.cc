@@ -1,6 +1,7 @@
 #include "compiler/codegen/cpu/lower_nest.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -25,7 +26,12 @@ class NestLowering {
  public:
   NestLowering(KernelBuilder& builder, const Nest& nest, std::span<const Range> ranges,
                const VectorSchedule& schedule)
-      : builder_(builder), nest_(nest.expanded()), ranges_(ranges), schedule_(schedule) {}
+      : builder_(builder), nest_(nest.expanded()), ranges_(ranges), schedule_(schedule) {
+    if (!nest_.term || nest_.reduced.empty()) return;
+    const bool across_lanes = std::ranges::count(nest_.reduced, schedule.variable) > 0;
+    limit_ = nest_.take_limit(across_lanes ? schedule.variable : nest_.reduced.back(),
+                              std::array{schedule.variable, schedule.row});
+  }
 
   // The vector axis goes innermost, and the others keep their order.
   void axes_from(size_t axis) {
@@ -91,7 +97,7 @@ class NestLowering {
                         const std::function<void(const Range&, const Totals&)>& body) {
     std::vector<Expr> others = nest_.reduced;
     std::erase(others, variable);
-    const Range whole = Range::whole(extent_of(variable));
+    const Range whole = limit_ ? Range{0, *limit_} : Range::whole(extent_of(variable));
     const bool is_long = nest_.combiner == ir::Combiner::kSum && is_float(nest_.term.type()) &&
                          ir::element_count(extents_of(nest_.reduced)).interval().max > 2 * block;
     builder_.loops(others, [&] {
@@ -162,6 +168,7 @@ class NestLowering {
 
   KernelBuilder& builder_;
   Nest nest_;
+  std::optional<Expr> limit_;  // Of the innermost reduced loop.
   std::span<const Range> ranges_;
   const VectorSchedule& schedule_;
   int rows_ = 1;  // Of the block that is being written.
