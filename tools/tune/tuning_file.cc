@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
+#include <ranges>
 #include <sstream>
 
 #include "base/atomic_file.h"
@@ -130,9 +131,9 @@ Tuning TuningReader::tuning() const {
 compiler::Chooser TuningReader::chooser() {
   return [this](const compiler::Site& site) -> compiler::Policy {
     const SiteId id = SiteId::of(site);
-    for (auto file = files_.rbegin(); file != files_.rend(); ++file) {
-      const auto found = file->entries().find(id);
-      if (found == file->entries().end()) continue;
+    for (const TuningFile& file : std::views::reverse(files_)) {
+      const auto found = file.entries().find(id);
+      if (found == file.entries().end()) continue;
       const TuningFile::Entry& entry = found->second;
       return [&entry, &asked = asked_[&entry]](const compiler::Choice& choice) {
         asked[choice.name] = choice;
