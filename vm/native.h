@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 
 #include "base/error.h"
@@ -35,6 +36,8 @@ class NativeCall {
   template <typename T>
   T* object_or_null(std::string_view what) {
     Object* any = take(Kind::Reference).object;
+    // Comparing the types is much quicker than searching the hierarchy.
+    if (any != nullptr && typeid(*any) == typeid(T)) return static_cast<T*>(any);
     T* object = dynamic_cast<T*>(any);
     if (object == nullptr && any != nullptr) {
       reject("{}: expected {}, got another kind of object", name_, what);
