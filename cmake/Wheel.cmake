@@ -77,6 +77,9 @@ set(libraries plait plait-compiler plait-mlir)
 install(TARGETS ${programs} ${libraries}
   RUNTIME DESTINATION plait/bin COMPONENT wheel
   LIBRARY DESTINATION plait/lib COMPONENT wheel NAMELINK_SKIP)
+if(TARGET plait-mpi)
+  install(TARGETS plait-mpi DESTINATION plait/lib COMPONENT wheel)
+endif()
 install(TARGETS _native DESTINATION plait COMPONENT wheel)
 set_target_properties(${programs} ${libraries} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 install(FILES ${PROJECT_SOURCE_DIR}/scripts/wheel/plait_tools.py DESTINATION . COMPONENT wheel)

@@ -103,9 +103,6 @@ Ref<Context> create_context(Program& program, const plait_context_options& optio
       options.on_dispatch != nullptr || options.on_operation != nullptr || options.trace_limit > 0;
   Job::Terms terms = {options.seed, is_observed};
   if (job) terms = job->agree(parts.programs, terms);
-  if (job && !parts.host_functions.empty()) {
-    fail(ErrorCode::kUnsupported, "a context on several ranks cannot have host functions");
-  }
   Ref<Reporter> reporter;
   if (is_observed || terms.is_observed) {
     reporter = make_ref<Reporter>(parts.programs, options, job ? job->relay() : nullptr);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "hal/failure.h"
+#include "runtime/state_access.h"
 
 namespace plait::runtime {
 
@@ -173,7 +174,7 @@ Ref<hal::Fence> Call::define_results() {
     }
     returned_.emplace_back(tensor);
   }
-  if (shared_) done = shared_->gather(host_, done.get(), returned_);
+  if (shared_) done = shared_->conclude(host_, done.get(), returned_);
   for (size_t i = 0; i < results_.size(); ++i) {
     const Ref<Tensor> tensor = std::move(returned_[i]);
     const Lending::Inputs destinations = lending_.destinations();
@@ -265,6 +266,10 @@ void Call::serve(Context& context) {
   try {
     while (const std::optional<std::string> announced = job->next_call()) {
       SharedCall::Order order = SharedCall::read_order(*job, *announced);
+      if (order.module == SharedCall::kReadsGlobal) {
+        serve_global(context, *order.call, order.function);
+        continue;
+      }
       Lease call = lease(context);
       call->shared_ = std::move(order.call);
       const plait_module_info& info = context.modules().at(order.module)->program->info();

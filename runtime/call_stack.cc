@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "hal/queue.h"
 #include "runtime/lending.h"
+#include "runtime/shared_call.h"
 
 namespace plait::runtime {
 
@@ -50,11 +51,7 @@ void CallStack::start_initializer(size_t module) {
 }
 
 Ref<hal::Fence> CallStack::run(Watch* watch) {
-  if (const Ref<HostCall> ended = std::move(host_call_)) {
-    std::vector<vm::Value>& passed = hosts_[stack_.back()].passed;
-    passed.assign(1, Ref<Object>());
-    for (const Ref<Tensor>& result : ended->results()) passed.emplace_back(Ref<Object>(result));
-  }
+  if (host_call_ || far_extents_) return_from_host();
   while (true) {
     const size_t top = stack_.back();
     if (watch != nullptr) watch->enter_bytecode();
@@ -125,17 +122,44 @@ void CallStack::check_arguments(const schema::SignatureT& callee,
 }
 
 Ref<hal::Fence> CallStack::call_host(HalHost& caller, const Link& link, Watch* watch) {
-  const Binding& binding = caller.binding;
   Ref ready(object_in<hal::Fence>(caller.passed[0]));
   std::vector<Ref<Tensor>> inputs;
   for (const vm::Value& value : std::span(caller.passed).subspan(1)) {
-    Ref<Tensor>& input = inputs.emplace_back(object_in<Tensor>(value));
+    inputs.emplace_back(object_in<Tensor>(value));
+  }
+  caller.passed.clear();
+  SharedCall* const shared = caller.shared;
+  if (shared == nullptr)
+    return submit_host_call(caller, link, watch, ready, std::move(inputs), nullptr);
+
+  // It runs on rank 0. One more word than the extents makes a message even of none.
+  int64_t bytes = sizeof(int64_t);
+  for (const auto& output : link.signature().outputs)
+    bytes += sizeof(int64_t) * output->shape.size();
+  const Ref<hal::Buffer> written = caller.binding.allocate(kHostDevice, bytes);
+  const Ref<hal::Buffer> extents = caller.binding.allocate(kHostDevice, bytes);
+  ready = shared->gather(caller, ready.get(), inputs);
+  if (shared->job().rank() == 0) {
+    std::fill_n(written->host_data(), bytes, std::byte{0});
+    ready = submit_host_call(caller, link, watch, ready, std::move(inputs), written);
+  } else {
+    far_host_function_ = &link.signature();
+    far_extents_ = extents;
+  }
+  return shared->broadcast(caller, {ready.get(), *written, 0, *extents, 0, bytes});
+}
+
+// `extents`, unless it is null, gets those of the results.
+Ref<hal::Fence> CallStack::submit_host_call(HalHost& caller, const Link& link, Watch* watch,
+                                            Ref<hal::Fence> ready, std::vector<Ref<Tensor>> inputs,
+                                            Ref<hal::Buffer> extents) {
+  const Binding& binding = caller.binding;
+  for (Ref<Tensor>& input : inputs) {
     if (input->buffer()->host_reaches()) continue;
     Ref<hal::Buffer> buffer = binding.allocate(kHostDevice, input->bytes());
     ready = caller.copy(ready.get(), *input, *buffer);
     input = make_ref<Tensor>(nullptr, std::move(buffer), 0, input->element_type(), input->shape());
   }
-  caller.passed.clear();
   host_call_ = make_ref<HostCall>(link.host, std::move(inputs), context_.modules().back()->binding,
                                   Ref(watch));
   Ref<hal::Fence> done = binding.timelines().one_shot();
@@ -144,8 +168,33 @@ Ref<hal::Fence> CallStack::call_host(HalHost& caller, const Link& link, Watch* w
                    .signals = done->timepoints(),
                    .call = caller.blocking,
                    .cancellation = caller.cancellation},
-                  [call = host_call_] { call->run(); });
+                  [call = host_call_, extents = std::move(extents)] {
+                    call->run();
+                    if (!extents) return;
+                    auto* next = reinterpret_cast<int64_t*>(extents->host_data());
+                    for (const Ref<Tensor>& result : call->results()) {
+                      next = std::ranges::copy(result->shape(), next).out;
+                    }
+                  });
   return done;
+}
+
+void CallStack::return_from_host() {
+  HalHost& caller = hosts_[stack_.back()];
+  caller.passed.assign(1, Ref<Object>());
+  if (const Ref<HostCall> ended = std::move(host_call_)) {
+    for (const Ref<Tensor>& result : ended->results())
+      caller.passed.emplace_back(Ref<Object>(result));
+    return;
+  }
+  const Ref<hal::Buffer> extents = std::move(far_extents_);
+  const auto* next = reinterpret_cast<const int64_t*>(extents->host_data());
+  for (const auto& output : far_host_function_->outputs) {
+    const std::span shape(next, output->shape.size());
+    const auto type = static_cast<ElementType>(output->element_type);
+    caller.passed.emplace_back(Ref<Object>(absent_tensor(caller.shared->job(), type, shape)));
+    next += shape.size();
+  }
 }
 
 bool CallStack::has_executed() const { return std::ranges::any_of(hosts_, &HalHost::has_executed); }
@@ -165,6 +214,7 @@ void CallStack::reset() noexcept {
   }
   stack_.clear();
   host_call_ = nullptr;
+  far_extents_ = nullptr;
   state_settled_ = nullptr;
   state_users_.clear();
   window_bytes_ = 0;

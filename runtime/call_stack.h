@@ -44,6 +44,10 @@ class CallStack {
   void return_to_caller();
   Ref<hal::Fence> pace(HalHost& callee);
   Ref<hal::Fence> call_host(HalHost& caller, const Link& link, Watch* watch);
+  Ref<hal::Fence> submit_host_call(HalHost& caller, const Link& link, Watch* watch,
+                                   Ref<hal::Fence> ready, std::vector<Ref<Tensor>> inputs,
+                                   Ref<hal::Buffer> extents);
+  void return_from_host();
 
   const Context& context_;
   // For each module.
@@ -52,6 +56,9 @@ class CallStack {
 
   std::vector<size_t> stack_;
   Ref<HostCall> host_call_;  // The one that it waits for, if any.
+  // In its place on the other ranks of a job, which get only the extents of its results.
+  const schema::SignatureT* far_host_function_ = nullptr;
+  Ref<hal::Buffer> far_extents_;
   // Calls on different devices may overlap, but not those that use the state. This is the end of
   // the latest, and `state_users_` has the depths of those that are under way.
   Ref<hal::Fence> state_settled_;

@@ -20,8 +20,7 @@ Ref<Tensor> read_absent_tensor(drivers::mpi::WireReader& note, const Job& job) {
   const auto type = note.get<ElementType>();
   std::vector<int64_t> shape(note.get<uint64_t>());
   for (int64_t& extent : shape) extent = note.get<int64_t>();
-  return make_ref<Tensor>(nullptr, job.device_on(0).allocate(byte_size(type, shape)), 0, type,
-                          shape);
+  return absent_tensor(job, type, shape);
 }
 
 Ref<hal::Fence> both(const HalHost& host, const hal::Fence* first, const hal::Fence* second) {
@@ -30,6 +29,11 @@ Ref<hal::Fence> both(const HalHost& host, const hal::Fence* first, const hal::Fe
 }
 
 }  // namespace
+
+Ref<Tensor> absent_tensor(const Job& job, ElementType type, std::span<const int64_t> shape) {
+  return make_ref<Tensor>(nullptr, job.device_on(0).allocate(byte_size(type, shape)), 0, type,
+                          shape);
+}
 
 SharedCall::SharedCall(Job& job, const hal::TimelinePool& timelines)
     : job_(&job), ended_(timelines.one_shot()) {
@@ -136,21 +140,26 @@ Ref<hal::Fence> SharedCall::broadcast(HalHost& host, const Crossing& crossing) {
   return advance(std::move(done));
 }
 
-Ref<hal::Fence> SharedCall::gather(HalHost& host, hal::Fence* done,
-                                   std::span<Ref<Tensor>> results) {
-  Ref<hal::Fence> all = both(host, done, others_left_.get());
-  for (Ref<Tensor>& result : results) {
-    if (job_->rank_of(*result->buffer()) == 0) continue;
-    const int64_t bytes = result->bytes();
+Ref<hal::Fence> SharedCall::gather(HalHost& host, hal::Fence* ready,
+                                   std::span<Ref<Tensor>> tensors) {
+  Ref all(ready);
+  for (Ref<Tensor>& tensor : tensors) {
+    if (job_->rank_of(*tensor->buffer()) == 0) continue;
+    const int64_t bytes = tensor->bytes();
     Ref<hal::Buffer> room = job_->rank() == 0 ? host.binding.allocate(kHostDevice, bytes)
                                               : job_->device_on(0).allocate(bytes);
     if (bytes != 0) {
-      const Crossing crossing = {done, *result->buffer(), result->offset(), *room, 0, bytes};
+      const Crossing crossing = {ready, *tensor->buffer(), tensor->offset(), *room, 0, bytes};
       all = both(host, all.get(), move(host, crossing).get());
     }
-    result = make_ref<Tensor>(nullptr, std::move(room), 0, result->element_type(), result->shape());
+    tensor = make_ref<Tensor>(nullptr, std::move(room), 0, tensor->element_type(), tensor->shape());
   }
   return all;
+}
+
+Ref<hal::Fence> SharedCall::conclude(HalHost& host, hal::Fence* done,
+                                     std::span<Ref<Tensor>> results) {
+  return both(host, gather(host, done, results).get(), others_left_.get());
 }
 
 }  // namespace plait::runtime

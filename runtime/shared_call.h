@@ -29,9 +29,15 @@ struct Crossing {
   const schema::StepT* step = nullptr;
 };
 
+// For the other ranks: one whose elements are on rank 0.
+Ref<Tensor> absent_tensor(const Job& job, ElementType type, std::span<const int64_t> shape);
+
 // It holds its lane until the last reference goes. One thread at a time may use it.
 class SharedCall final : public Object {
  public:
+  // In place of a module: no function is called, and rank 0 gets the global of that number.
+  static constexpr size_t kReadsGlobal = SIZE_MAX;
+
   // What a rank that serves must call. The inputs have shapes, but their elements are on rank 0.
   struct Order {
     Ref<SharedCall> call;
@@ -59,8 +65,10 @@ class SharedCall final : public Object {
   Ref<hal::Fence> move(const HalHost& host, const Crossing& crossing);
   // The target is the host's, and every rank gets a copy in it.
   Ref<hal::Fence> broadcast(HalHost& host, const Crossing& crossing);
-  // Replaces `results` by tensors on rank 0. There, the fence also covers the other ranks' parts.
-  Ref<hal::Fence> gather(HalHost& host, hal::Fence* done, std::span<Ref<Tensor>> results);
+  // Replaces `tensors` by ones on rank 0. The fence covers `ready`, which may be null.
+  Ref<hal::Fence> gather(HalHost& host, hal::Fence* ready, std::span<Ref<Tensor>> tensors);
+  // The same, at the end. On rank 0 the fence also covers the other ranks' parts of the call.
+  Ref<hal::Fence> conclude(HalHost& host, hal::Fence* done, std::span<Ref<Tensor>> results);
 
  private:
   SharedCall(Job& job, int lane, uint64_t number) : job_(&job), lane_(lane), number_(number) {}

@@ -5,6 +5,7 @@
 
 #include "base/hal_abi.h"
 #include "base/text.h"
+#include "hal/failure.h"
 
 namespace plait::runtime {
 namespace {
@@ -16,6 +17,8 @@ struct GlobalPlace {
 };
 
 GlobalPlace find_global(const Context& context, const plait_global_info& global) {
+  if (context.job() != nullptr && context.job()->rank() != 0)
+    reject("only rank 0 reaches the state");
   for (const auto& linked : context.modules()) {
     const plait_module_info& info = linked->program->info();
     const vm::Module& module = *linked->program->module();
@@ -25,6 +28,23 @@ GlobalPlace find_global(const Context& context, const plait_global_info& global)
     }
   }
   reject("the global {} is not one of the context's", quote(global.name));
+}
+
+// All ranks do this together, each in its turn.
+Ref<Tensor> fetch_global(const Context& context, SharedCall& call, Turn& turn, size_t index) try {
+  const LinkedModule& last = *context.modules().back();
+  HalHost host = {.module = *last.program->module(),
+                  .binding = *last.binding,
+                  .parameters = *last.parameters,
+                  .draws = context.draws(),
+                  .turn = &turn};
+  hal::wait_all(hal::timepoints_of(call.earlier()));
+  call.begin(host, SharedCall::kReadsGlobal, index, {});
+  Ref<Tensor> value = turn.value(index);
+  hal::wait_all(call.conclude(host, nullptr, {&value, 1})->timepoints());
+  return value;
+} catch (...) {
+  throw hal::unshared(call.job().fail(hal::current_failure()));
 }
 
 }  // namespace
@@ -54,14 +74,22 @@ Ref<TensorHandle> read_global(const Context& context, const plait_global_info& g
   hal::wait_all(hal::timepoints_of(turn->earlier()));
   turn->begin();
   const Ref<Tensor>& value = turn->value(place.index);
-  if (const Job* job = binding->job(); job != nullptr && value) {
-    if (const int rank = job->rank_of(*value->buffer()); rank != job->rank()) {
-      fail(ErrorCode::kUnsupported, "global {} lies on rank {}", quote(global.name), rank);
-    }
+  if (Job* const job = context.job();
+      value && job != nullptr && job->rank_of(*value->buffer()) != 0) {
+    const auto call = make_ref<SharedCall>(*job, binding->timelines());
+    return TensorHandle::of(fetch_global(context, *call, *turn, place.index));
   }
   return TensorHandle::of(value ? copy_to(*binding, binding->holder_of(*value->buffer()), *value)
                                 : initial_value(place.module, place.declared, *binding),
                           binding);
+}
+
+void serve_global(const Context& context, SharedCall& call, size_t index) {
+  const hal::TimelinePool& timelines = context.binding().timelines();
+  const Ref turn(new (timelines.blocks()) Turn(context.state(), timelines));
+  hal::wait_all(hal::timepoints_of(turn->earlier()));
+  turn->begin();
+  fetch_global(context, call, *turn, index);
 }
 
 void write_global(const Context& context, const plait_global_info& global,

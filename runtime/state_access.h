@@ -5,6 +5,7 @@
 #include <span>
 
 #include "runtime/context.h"
+#include "runtime/shared_call.h"
 #include "runtime/tensor_handle.h"
 
 namespace plait::runtime {
@@ -17,5 +18,7 @@ Ref<Tensor> initial_value(const vm::Module& module, const schema::VariableT& glo
 Ref<TensorHandle> read_global(const Context& context, const plait_global_info& global);
 void write_global(const Context& context, const plait_global_info& global,
                   const TensorHandle& value);
+// The other ranks' part, when rank 0 reads a global that is not its own.
+void serve_global(const Context& context, SharedCall& call, size_t index);
 
 }  // namespace plait::runtime

@@ -100,6 +100,11 @@ void write_trace(Context& context, const nb::bytes& path) {
   check(without_lock([&] { return plait_context_write_trace(handle, name); }));
 }
 
+void serve(Context& context) {
+  plait_context* const handle = context.get();
+  check(without_lock([&] { return plait_context_serve(handle); }));
+}
+
 nb::list query_machine() {
   const plait_machine_info* machine = nullptr;
   check(without_lock([&] { return plait_machine_query(&machine); }));
@@ -110,13 +115,14 @@ nb::list query_machine() {
 }  // namespace
 
 Context::Context(nb::tuple modules, std::vector<std::string> devices, nb::tuple parameters,
-                 std::vector<HostFunction> host_functions, uint64_t seed, bool trace)
+                 std::vector<HostFunction> host_functions, uint64_t seed, bool trace, Ranks ranks)
     : modules_(std::move(modules)),
       devices_(std::move(devices)),
       parameters_(std::move(parameters)),
       host_functions_(std::move(host_functions)),
       seed_(seed),
-      trace_(trace) {
+      trace_(trace),
+      ranks_(std::move(ranks)) {
   for (const HostFunction& function : host_functions_) {
     suppliers_.push_back({std::get<nb::handle>(function), this});
   }
@@ -143,7 +149,10 @@ void Context::open(bool unlock) {
                                          .host_function_count = addresses.size(),
                                          .host_functions = addresses.data(),
                                          .seed = seed_,
-                                         .trace_limit = trace_ ? kMostEventsInTrace : 0};
+                                         .trace_limit = trace_ ? kMostEventsInTrace : 0,
+                                         .ranks = std::get<0>(ranks_),
+                                         .mpi_communicator = std::get<1>(ranks_),
+                                         .rank_timeout_ns = std::get<2>(ranks_)};
   plait_context* context = nullptr;
   const auto make = [&] { return plait_context_create(modules.back(), &options, &context); };
   check(unlock ? without_lock(make) : make());
@@ -153,7 +162,7 @@ void Context::open(bool unlock) {
 
 plait_context* Context::get() {
   if (!suppliers_.empty()) refuse_reentry(this);
-  if (generation_ != process_generation()) {
+  if (generation_ != process_generation() && std::get<0>(ranks_) == PLAIT_ONE_PROCESS) {
     size_t globals = 0;
     for (size_t i = 0; i < modules_.size(); ++i) globals += module(i).global_count;
     if (globals == 0) open(/*unlock=*/false);  // The lock keeps other threads from doing so too.
@@ -172,7 +181,9 @@ void bind_contexts(nb::module_& module) {
   const nb::class_<Parameters> parameters(module, "Parameters");
   nb::class_<Context>(module, "Context")
       .def(nb::init<nb::tuple, std::vector<std::string>, nb::tuple,
-                    std::vector<Context::HostFunction>, uint64_t, bool>())
+                    std::vector<Context::HostFunction>, uint64_t, bool, Context::Ranks>())
+      .def("rank", [](Context& self) { return plait_context_rank(self.get()); })
+      .def("serve", serve)
       .def("write_trace", write_trace)
       .def("devices", devices_of)
       .def("peak_bytes", [](Context& self,

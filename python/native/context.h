@@ -23,12 +23,15 @@ class Context {
   // A name, a signature, and a callable that is borrowed.
   using HostFunction = std::tuple<std::string, std::string, nb::handle>;
 
+  // As in plait_context_options: ranks, mpi_communicator and rank_timeout_ns.
+  using Ranks = std::tuple<int64_t, int64_t, int64_t>;
+
   // The last of `modules` is the context's own. `parameters` holds Parameters.
   Context(nb::tuple modules, std::vector<std::string> devices, nb::tuple parameters,
-          std::vector<HostFunction> host_functions, uint64_t seed, bool trace);
+          std::vector<HostFunction> host_functions, uint64_t seed, bool trace, Ranks ranks);
 
   // A child process cannot use the context that it inherits, so it gets a new one here. That would
-  // silently lose any state, so a context with state is left to fail.
+  // silently lose any state, so a context with state is left to fail, as is one of several ranks.
   plait_context* get();
 
   const plait_module_info& module(size_t index) const;
@@ -43,6 +46,7 @@ class Context {
   std::vector<Supplier> suppliers_;
   uint64_t seed_;
   bool trace_;
+  Ranks ranks_;
   Owned<plait_context> handle_;
   int generation_ = 0;
 };

@@ -1,5 +1,6 @@
 """Modules, and the contexts that bind them to devices."""
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from plait import _native
 from plait._conversion import tensor_of
 from plait._errors import InvalidArgumentError, NotFoundError
-from plait._function import Function, Target
+from plait._function import Function, Target, _nanoseconds
 from plait._futures import Starter
 from plait._host_function import HostFunction
 from plait._parameters import Parameters, ParameterSource
@@ -88,6 +89,9 @@ class Context:
     host_functions: Python functions of arrays, by the name of the import that each supplies.
     seed: for random operators.
     trace: record what the devices do, for write_trace.
+    communicator: the MPI ranks that make the context together: "world", a communicator of mpi4py,
+        or its MPI_Comm_c2f integer. Rank 0 makes the calls, and the others `serve` them.
+    rank_timeout: the seconds for which a rank may give no sign of life. Default: 30.
     """
 
     def __init__(
@@ -100,6 +104,8 @@ class Context:
         host_functions: Mapping[str, Callable[..., Any]] | None = None,
         seed: int = 0,
         trace: bool = False,
+        communicator: Any = None,
+        rank_timeout: float | None = None,
     ) -> None:
         modules = [*link, module]
         for each in modules:
@@ -116,6 +122,7 @@ class Context:
             [(host.name, host.type_text, host) for host in hosts],
             seed % 2**64,
             bool(trace),
+            (*_ranks_of(communicator), _nanoseconds(rank_timeout)),
         )
         self._traces = trace
         self.state = State(self._handle, [each._globals for each in modules])
@@ -147,6 +154,15 @@ class Context:
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         return (self._functions.get(self._main_name) or self.main)(*inputs, **named)
 
+    @property
+    def rank(self) -> int:
+        """This process's among those that made the context, or 0 if it is alone."""
+        return self._handle.rank()
+
+    def serve(self) -> None:
+        """On the other ranks: does their part of rank 0's calls, until its context is gone."""
+        self._handle.serve()
+
     def tensor(self, value: Any, device: int = 0) -> _native.Tensor:
         """A copy of an array or a tensor on a logical device, where calls read it in place."""
         source = tensor_of(self._handle, value, None, "the value")
@@ -167,6 +183,18 @@ class Context:
     def peak_bytes(self) -> list[int]:
         """The most memory that each logical device has had in use."""
         return [self._handle.peak_bytes(index) for index in range(len(self.devices))]
+
+
+def _ranks_of(communicator: Any) -> tuple[int, int]:
+    """A plait_ranks, and the communicator's integer."""
+    if communicator is None:
+        return 0, 0
+    if isinstance(communicator, str) and communicator == "world":
+        return 2, 0
+    number = communicator.py2f() if hasattr(communicator, "py2f") else communicator
+    if isinstance(number, bool) or not hasattr(number, "__index__"):
+        raise TypeError(f'expected "world", a communicator or its integer, got {communicator!r}')
+    return 1, operator.index(number)
 
 
 def _host_functions(

@@ -17,6 +17,9 @@ SYSTEM_LIBRARY = re.compile(
     r"(ld-linux.*|libc|libm|libdl|librt|libpthread|libstdc\+\+|libgcc_s)\.so"
 )
 
+# It is opened only for several ranks, and must then use the MPI that started them.
+MPI_PLUGIN = "libplait-mpi.so"
+
 # manylinux names only a glibc, and implies a libstdc++. From 2.35 on, that is at least this one.
 MANYLINUX_GLIBC, MANYLINUX_GLIBCXX = (2, 35), (3, 4, 30)
 
@@ -32,7 +35,8 @@ def binaries_in(folder: Path) -> list[Path]:
         with path.open("rb") as file:
             return file.read(4) == b"\x7fELF"
 
-    return sorted(path for path in folder.rglob("*") if path.is_file() and is_binary(path))
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != MPI_PLUGIN)
+    return sorted(filter(is_binary, files))
 
 
 def outside_libraries(package: Path) -> dict[str, Path]:

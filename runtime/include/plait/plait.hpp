@@ -361,6 +361,9 @@ class Context : public Handle<plait_context> {
     check(plait_context_write_state(get(), global, value));
   }
 
+  int64_t rank() const { return plait_context_rank(get()); }
+  void serve() const { check(plait_context_serve(get())); }
+
  private:
   struct Import : plait_host_function {
     explicit Import(HostFunction given)

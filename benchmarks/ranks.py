@@ -1,0 +1,74 @@
+"""Times BERT-base on two MPI ranks of one core each, against one core and against one process.
+
+All devices have private memory, and placement is automatic. The modules take turns, in fresh
+processes, and a time is the median of the rounds' means. Results are checked against ONNX Runtime.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from benchmarks import models, reference, suite, tools
+from benchmarks.devices import IN_FLIGHT, Subject
+
+ROW = "{:<24} {:>9} {:>12} {:>10} {:>6}  {}"
+
+
+def seconds_on(launcher: Sequence[str], module: Path, *flags: str) -> float:
+    tool = tools.tool_path("plait-benchmark-module")
+    return float(suite.report_of(*launcher, tool, f"--module={module}", *flags)["seconds"])
+
+
+def compare(bert: Subject, goal: str, least: float, options: argparse.Namespace) -> None:
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    pair = [f"cpu,cores={core}-{core},memory=private" for core in cores]
+    one = bert.compile("one", pair[:1], f"--optimize-for={goal}")
+    two = bert.compile("two", pair, f"--optimize-for={goal}")
+    # Each rank's thread for MPI shares that rank's core.
+    listed = ",".join(map(str, cores))
+    ranks = [*tools.mpirun(), "-n", "2", "--cpu-list", listed, "--bind-to", "cpu-list:ordered"]
+    command = [*ranks, tools.tool_path("plait-run-module"), f"--module={two}"]
+    error = reference.worst_error(tools.run_on(command, bert.inputs)[0], bert.expected)
+    if error > reference.TOLERANCE:
+        sys.exit(f"BERT-base on two ranks differs by {error:.1e}")
+
+    os.sync()  # Or writing the modules out would take a core.
+    alone = seconds_on((), one, "--benchmark_min_time=2x")
+    calls = max(round(options.seconds / alone), IN_FLIGHT)
+    load = [f"--in_flight={IN_FLIGHT}"] if goal == "throughput" else []
+    timers = {
+        "one": partial(seconds_on, (), one, *load, f"--benchmark_min_time={calls}x"),
+        "two": partial(seconds_on, (), two, *load, f"--benchmark_min_time={2 * calls}x"),
+        "ranks": partial(seconds_on, ranks, two, *load, f"--benchmark_min_time={2 * calls}x"),
+    }
+    times = suite.take_turns(timers, options.rounds)
+    gain = times["one"] / times["ranks"]
+    cells = [*(f"{time * 1e3:.1f}" for time in times.values()), f"{gain:.2f}"]
+    print(ROW.format(goal, *cells, f"at least {least}: {suite.verdict(gain >= least)}"), flush=True)
+
+
+def main() -> None:
+    targets = {"throughput": 1.7, "latency": 1.5}
+    parser = suite.make_parser("ranks", __doc__, rounds=3, seconds=5)
+    suite.add_names(parser, "--goals", list(targets))
+    options = parser.parse_args()
+    if len(os.sched_getaffinity(0)) < 2:
+        parser.error("this suite needs two cores")
+    try:
+        tools.mpirun()
+    except tools.CommandError as error:
+        parser.error(str(error))
+    model = models.fetch("bert-base")
+    suite.print_conditions(options)
+    print(ROW.format("ms for each call", "one core", "two devices", "two ranks", "gain", "target"))
+    with suite.scratch_folder() as folder:
+        bert = Subject(model, folder)
+        for goal in options.goals:
+            compare(bert, goal, targets[goal], options)
+
+
+if __name__ == "__main__":
+    main()

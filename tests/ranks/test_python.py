@@ -1,0 +1,196 @@
+"""Contexts on several ranks, from Python."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from benchmarks import tools
+
+PRELUDE = """
+import sys
+import numpy as np
+import plait
+
+modules = [plait.load(path) for path in sys.argv[1:]]
+
+def spread(**options):
+    context = plait.Context(modules[-1], link=modules[:-1], **{"communicator": "world"} | options)
+    if context.rank != 0:
+        context.serve()
+        sys.exit()
+    return context
+
+def error_of(action):
+    try:
+        action()
+    except plait.Error as error:
+        return f"{type(error).__name__}: {error}"
+"""
+
+# Calls with larger counts take longer, so the ranks do not reach their transfers in one order.
+RELAY = """
+function main {
+  %x = input i64[n]
+  %count = input i64[]
+  read m = %count[]
+  call trip(0, m, %x) while 0 < m defines trips
+  %y = result i64[n]
+  return %y
+}
+
+private function trip {
+  arguments done, m
+  %x = input i64[n]
+  %a = compute i64[n] (i) if(%x[i] < 0, fail(i64, "negative"), %x[i] + 1) on 1
+  %y = compute i64[n] (i) %a[i] * 2 on 0
+  return i64(done + 1 < m), done + 1, %y
+}
+"""
+
+TOTALS = """
+global near = constant i64[] [5]
+global far = constant i64[2] [10, 20]
+
+function main {
+  %x = input i64[]
+  %near = load near i64[]
+  %far = load far i64[2]
+  %a = compute i64[] () %near[] + %x[] on 0
+  %b = compute i64[2] (i) %far[i] + %a[] on 1
+  store near = %a
+  store far = %b
+  %y = compute i64[] () %b[0] + %b[1] on 1
+  return %y
+}
+"""
+
+SCALE = """
+function scale {
+  %x = input f32[n]
+  %weight = parameter f32[4]
+  %y = compute f32[n] (i) %x[i] * %weight[i % 4] on 1
+  return %y
+}
+"""
+
+FILTERED = """
+imported function scale {
+  %x = input f32[n]
+  %y = result f32[n]
+  return %y
+}
+
+imported function choose {
+  %x = input f32[n]
+  %y = result f32[k]
+  return %y
+}
+
+function main {
+  %x = input f32[n]
+  call scale(%x)
+  %scaled = result f32[n]
+  call choose(%scaled)
+  %chosen = result f32[k]
+  %y = compute f32[k] (i) -%chosen[i] on 1
+  return %y
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def run_ranks(mpirun, compile_text):
+    """run_ranks(code, programs...) gives the lines that two ranks print."""
+    if not list(tools.build_folder().glob("python/plait/_native*.so")):
+        pytest.skip("the Python package was not built")
+
+    def run(code, *programs):
+        modules = [compile_text(program, 2) for program in programs]
+        command = [*mpirun(2), sys.executable, "-c", PRELUDE + textwrap.dedent(code), *modules]
+        environment = os.environ | {"PYTHONPATH": str(tools.build_folder() / "python")}
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.splitlines()
+
+    return run
+
+
+def test_calls_that_overlap_keep_their_own_values(run_ranks):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        context = spread()
+        def is_right(seed):
+            x, count = np.arange(seed % 3 * 3000) + seed, seed * 7 % 11
+            return np.array_equal(context(x, count), (x + 2) * 2**count - 2)
+        with ThreadPoolExecutor(8) as pool:
+            print(sum(pool.map(is_right, range(200))))
+    """
+    assert run_ranks(code, RELAY) == ["200"]
+
+
+def test_state_is_read_written_and_reset_from_rank_0(run_ranks):
+    code = """
+        context = spread()
+        print(context(1), context(1), context.state["near"], context.state["far"])
+        context.state["far"] = np.array([100, 200])
+        print(context(0), context.state["far"])
+        context.state.reset()
+        print(context.state["far"], context(1))
+    """
+    assert run_ranks(code, TOTALS) == ["42 56 7 [23 33]", "314 [107 207]", "[10 20] 42"]
+
+
+def test_parameters_linked_modules_and_host_functions(run_ranks):
+    code = """
+        def choose(x):
+            print("given", x)
+            return x[x > 2]
+        weights = {"weight": np.float32([1, 2, 3, 4])}
+        context = spread(parameters=weights, host_functions={"choose": choose})
+        print(context(np.ones(5, np.float32)))
+        print(context(np.ones(1, np.float32)))
+    """
+    expected = ["given [1. 2. 3. 4. 1.]", "[-3. -4.]", "given [1.]", "[]"]
+    assert run_ranks(code, SCALE, FILTERED) == expected
+
+
+def test_only_a_call_that_has_begun_ends_the_job(run_ranks):
+    code = """
+        context = plait.Context(modules[0], communicator="world")
+        failure = "FailedCheckError: rank 1: negative"
+        if context.rank == 1:
+            assert "only rank 0 makes calls" in error_of(lambda: context([1], 1))
+            assert error_of(context.serve) == failure
+        else:
+            assert "serve" in error_of(context.serve)
+            assert "is on rank 1" in error_of(lambda: context.tensor(np.int64([1]), 1))
+            assert "input 0" in error_of(lambda: context([[1]], 1))
+            print(context([1], 1))
+            assert error_of(lambda: context([-1], 1)) == failure
+            assert error_of(lambda: context([1], 1)) == failure
+        print(spread()([2], 1))
+    """
+    assert run_ranks(code, RELAY) == ["[4]", "[6]"]
+
+
+def test_a_rank_that_leaves_fails_the_job(run_ranks):
+    code = """
+        context = plait.Context(modules[0], communicator="world")
+        if context.rank == 0:
+            print(error_of(lambda: context([1], 1)))
+        del context
+    """
+    assert run_ranks(code, RELAY) == ["CancelledError: rank 1 has left the job"]
+
+
+def test_a_communicator_needs_mpi_to_have_started(run_ranks):
+    code = """
+        assert "MPI has not been started" in error_of(lambda: spread(communicator=0))
+        plait.Context(modules[0], communicator="world")
+        assert "is not the MPI_Comm_c2f" in error_of(lambda: spread(communicator=12345))
+        print(spread(communicator=0)([1], 2))  # That is Open MPI's MPI_COMM_WORLD.
+    """
+    assert run_ranks(code, RELAY) == ["[10]"]
