@@ -1,11 +1,14 @@
 #include "tests/hal/conformance.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <optional>
 #include <span>
 
 #include "tests/drivers/cuda/subjects.h"
 #include "tests/drivers/vulkan/subjects.h"
 #include "tests/emulated_cuda/emulator.h"
+#include "tests/hal/team.h"
 
 namespace plait::hal {
 namespace {
@@ -41,6 +44,23 @@ const Subject kSubjectsWithQueues[] = {
 
 const Subject kTwoCards[] = {{"cuda", "cuda:0"}, {"second_cuda", "cuda:1"}};
 
+const Team kTeams[] = {
+    {"alone", {"cpu"}},
+    {"cpus", {"cpu,threads=1", "cpu,threads=1"}},
+    {"private_cpus", std::vector<std::string>(3, "cpu,threads=1,memory=private")},
+    {"inline_cpus", std::vector<std::string>(8, "cpu,threads=0")},
+    {"cards", {"card", "card"}},
+    {"vulkan", {"vulkan", "vulkan-staged"}},
+    {"cuda", {"cuda:0", "cuda:1"}},
+    {"unlike", {"cpu,threads=1", "vulkan", "cpu,threads=1,memory=private", "cuda:0", "card"}},
+    {"wrapped", {kWrapped[0].spec, kWrapped[1].spec, kWrapped[3].spec}},
+};
+
+const Team kTeamsOfRanks[] = {
+    {"cpus", {"cpu,threads=1"}, true},
+    {"unlike", {"card", "cpu,threads=1,memory=private", "cuda:0", "cpu,threads=0"}, true},
+};
+
 std::optional<std::string> absence_of(const Subject& subject) {
   const std::optional<std::string> reason =
       drivers::vulkan::absence_of(subject.spec.substr(0, subject.spec.find(':')));
@@ -52,6 +72,17 @@ std::vector<Subject> present(std::span<const Subject> subjects) {
   std::vector<Subject> found;
   for (const Subject& subject : subjects) {
     if (!absence_of(subject)) found.push_back(subject);
+  }
+  return found;
+}
+
+// Likewise. Teams of ranks are for a process that Open MPI's mpirun has started.
+std::vector<Team> present_teams() {
+  const bool is_rank = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;
+  const auto is_absent = [](const std::string& spec) { return bool(absence_of({"", spec})); };
+  std::vector<Team> found;
+  for (const Team& team : is_rank ? std::span<const Team>(kTeamsOfRanks) : kTeams) {
+    if (std::ranges::none_of(team.specs, is_absent)) found.push_back(team);
   }
   return found;
 }
@@ -81,7 +112,7 @@ TEST(Subjects, AreAllPresent) {
   }
 }
 
-std::string name_of(const testing::TestParamInfo<Subject>& info) { return info.param.name; }
+std::string subject_name(const testing::TestParamInfo<Subject>& info) { return info.param.name; }
 
 std::string names_of(const testing::TestParamInfo<std::tuple<Subject, Subject>>& info) {
   return std::get<0>(info.param).name + "_to_" + std::get<1>(info.param).name;
@@ -89,19 +120,22 @@ std::string names_of(const testing::TestParamInfo<std::tuple<Subject, Subject>>&
 
 }  // namespace
 
-INSTANTIATE_TEST_SUITE_P(, Conformance, testing::ValuesIn(present(kSubjects)), name_of);
+INSTANTIATE_TEST_SUITE_P(, Conformance, testing::ValuesIn(present(kSubjects)), subject_name);
 INSTANTIATE_TEST_SUITE_P(, QueueConformance, testing::ValuesIn(present(kSubjectsWithQueues)),
-                         name_of);
+                         subject_name);
 INSTANTIATE_TEST_SUITE_P(, PairConformance,
                          testing::Combine(testing::ValuesIn(present(kSubjects)),
                                           testing::ValuesIn(present(kSubjects))),
                          names_of);
-INSTANTIATE_TEST_SUITE_P(Wrapped, Conformance, testing::ValuesIn(present(kWrapped)), name_of);
-INSTANTIATE_TEST_SUITE_P(Wrapped, QueueConformance, testing::ValuesIn(present(kWrapped)), name_of);
+INSTANTIATE_TEST_SUITE_P(Wrapped, Conformance, testing::ValuesIn(present(kWrapped)), subject_name);
+INSTANTIATE_TEST_SUITE_P(Wrapped, QueueConformance, testing::ValuesIn(present(kWrapped)),
+                         subject_name);
 INSTANTIATE_TEST_SUITE_P(Wrapped, PairConformance,
                          testing::Combine(testing::ValuesIn(present(kWrapped)),
                                           testing::ValuesIn(present(kShuffledPeers))),
                          names_of);
 INSTANTIATE_TEST_SUITE_P(Cards, PairConformance, testing::ValuesIn(card_to_card()), names_of);
+INSTANTIATE_TEST_SUITE_P(, CollectiveConformance, testing::ValuesIn(present_teams()),
+                         [](const auto& info) { return info.param.name; });
 
 }  // namespace plait::hal

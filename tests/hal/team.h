@@ -1,0 +1,56 @@
+// The fixture for collectives, whose members are all in this process or each in a rank of its own.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "hal/cancellation.h"
+#include "hal/channel.h"
+#include "tests/hal/rig.h"
+
+namespace plait::hal {
+
+struct Team {
+  std::string name;
+  std::vector<std::string> specs;  // One for each member. Ranks take them in turn.
+  bool is_of_ranks = false;
+};
+inline void PrintTo(const Team& team, std::ostream* stream) { *stream << team.name; }
+
+struct Member : Rig {
+  Member(std::unique_ptr<Device> opened, Ref<Channel> end)
+      : Rig(std::move(opened)), channel(std::move(end)), index(channel->member()) {}
+
+  // For its next operation, which signals `done`. Valid until the next.
+  Submission next(Points after = {});
+
+  Ref<Channel> channel;
+  const int index;
+  Points waits;
+  Timepoint done;
+  Cancellation* cancellation = nullptr;
+  Ref<Buffer> source;
+  Ref<Buffer> target;
+};
+
+class Company;
+
+class CollectiveConformance : public testing::TestWithParam<Team> {
+ protected:
+  CollectiveConformance();
+  ~CollectiveConformance() override;
+
+  void await_all() const;
+  // Each must fail with a message that holds `text`.
+  void expect_all_to_fail(const std::string& text) const;
+
+  int size = 0;
+  std::deque<Member> members;  // Those in this process.
+
+ private:
+  Ref<Company> company_;
+};
+
+}  // namespace plait::hal
