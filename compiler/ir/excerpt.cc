@@ -67,6 +67,7 @@ Function Excerpt::extract(const Function& source, std::string name,
   for (const ValueId tensor : arguments.tensors) {
     const Op& op = source.ops[tensor];
     copies[tensor] = function.add({.kind = OpKind::kInput, .name = op.name, .type = op.type});
+    if (op.kind == OpKind::kInput) function.ops.back().sharding = op.sharding;
   }
   for (const ValueId value : ops) {
     Op op = source.ops[value];

@@ -62,7 +62,9 @@ std::optional<Pace> pace_of(const Expr& index) {
   for (const Expr& variable : collect(index, ScalarOp::kVariable)) {
     const std::optional<Expr> stride = stride_along(index, variable.id());
     if (!stride || !stride->is_dimension()) continue;
-    const int64_t reach = ir::typical_value(*stride) * (ir::typical_value(extent_of(variable)) - 1);
+    // A batch is typically 1, and yet can be split.
+    const int64_t steps = std::max<int64_t>(ir::typical_value(extent_of(variable)) - 1, 1);
+    const int64_t reach = ir::typical_value(*stride) * steps;
     if (reach <= furthest) continue;
     furthest = reach;
     const Expr rest = index - *stride * variable;

@@ -128,6 +128,7 @@ class StateKeeper {
     loads_.insert(loads_.end(), {use(Form::kLoad, input.name, first), pair.input});
     function_.ops[pair.input].kind = ir::OpKind::kResult;
     function_.ops[pair.input].consumed = false;
+    function_.ops[pair.input].sharding.reset();
     stores_.push_back(use(Form::kStore, input.name, {}, {output_of(pair)}));
     return fmt::format(" is kept, and starts as zeros of {}", ir::to_string(first));
   }

@@ -8,6 +8,7 @@
 #include "compiler/codegen/contraction.h"
 #include "compiler/ir/identity.h"
 #include "compiler/ir/interpreter.h"
+#include "compiler/ir/sharding_text.h"
 #include "compiler/ir/update.h"
 
 namespace plait::compiler {
@@ -43,6 +44,15 @@ bool has_symbols(const Op& op) {
          (op.reduction && (any(op.reduction->extents) || any({&op.reduction->term, 1})));
 }
 
+// The devices that would have had partial results get copies.
+void drop_reduction(Op& op) {
+  op.reduction.reset();
+  if (!op.sharding) return;
+  for (ir::Sharding::Cut& cut : op.sharding->cuts) {
+    if (cut.axis >= op.type.rank()) cut.axis.reset();
+  }
+}
+
 // A reduction of no terms, or of one, is a plain expression.
 void drop_trivial_reduction(Op& op) {
   if (!op.reduction) return;
@@ -51,7 +61,7 @@ void drop_trivial_reduction(Op& op) {
   if (count != 0 && count != 1 && op.body.contains(ScalarOp::kAccumulator)) return;
   Expr total = count == 1 ? term : identity_of(combiner, term.type());
   op.body = rewrite(op.body, ScalarOp::kAccumulator, [&](const Expr&) { return total; });
-  op.reduction.reset();
+  drop_reduction(op);
 }
 
 class Simplifier {
@@ -70,7 +80,8 @@ class Simplifier {
       if (op.kind == OpKind::kConstant && is_uniform(op)) literals_[value] = element_of(op, 0);
       const bool is_compared =
           op.kind != OpKind::kInput && op.data.bytes().size() <= kMostComparedBytes;
-      const std::string key = is_compared ? ir::key_of(op) : "";
+      std::string key = is_compared ? ir::key_of(op) : "";
+      if (is_compared && op.sharding) key += ir::to_string(*op.sharding);
       originals_.push_back(key.empty() ? value : by_key_.emplace(key, value).first->second);
     }
     for (ir::Output& output : function_.outputs) output.value = originals_[output.value];
@@ -108,11 +119,13 @@ class Simplifier {
   }
 
   static void make_constant(Op& op, ir::Data data) {
+    drop_reduction(op);
     op = {.kind = OpKind::kConstant,
           .name = op.name,
           .sources = op.sources,
           .type = op.type,
-          .data = std::move(data)};
+          .data = std::move(data),
+          .sharding = op.sharding};
   }
 
   bool is_in_bounds(const Expr& load) const {
