@@ -18,6 +18,7 @@
 #include "compiler/plan/drawing.h"
 #include "compiler/plan/obey.h"
 #include "compiler/plan/report.h"
+#include "compiler/plan/shardings.h"
 #include "compiler/schedule/verify_schedule.h"
 
 namespace plait::compiler {
@@ -201,9 +202,14 @@ void start_plan(Compilation& c) {
         .model = fingerprint_of(c.program), .devices = c.devices, .flags = flags_of(options)};
     std::vector<std::string>& ranges = c.record->dimensions.emplace();
     for (const DimensionRange& range : options.dimensions) ranges.push_back(range.to_string());
-    if (options.plan) c.record->pins = options.plan->pins;
   }
-  if (options.plan) apply_pins(*options.plan, c.devices, c.program);
+  if (!options.plan) return;
+  if (c.record) {
+    c.record->pins = options.plan->pins;
+    c.record->shardings = options.plan->shardings;
+  }
+  apply_pins(*options.plan, c.devices, c.program);
+  apply_shardings(*options.plan, c.devices, c.program);
 }
 
 void start_from(Compilation& c, ir::Program& program) {

@@ -24,15 +24,6 @@ void within(std::string_view place, const Work& work) {
   }
 }
 
-int device_named(const std::string& name, std::span<const DeviceSpec> devices) {
-  const auto found = std::ranges::find(devices, name, &DeviceSpec::name);
-  if (found != devices.end()) return static_cast<int>(found - devices.begin());
-  std::vector<std::string> names;
-  for (const DeviceSpec& device : devices) names.push_back(device.name);
-  fail(ErrorCode::kNotFound, "there is no device {}{}; the devices are {}", quote(name),
-       suggestion(name, names), fmt::join(names, ", "));
-}
-
 // The device that a pinned op will run on.
 const std::string& home_of(const ir::Op& op, std::span<const DeviceSpec> devices) {
   return devices[op.device.value_or(0) % devices.size()].name;
@@ -139,6 +130,15 @@ void apply_dispatch(const Plan::Dispatch& listed, const ir::Dispatch& dispatch,
 }
 
 }  // namespace
+
+int device_named(const std::string& name, std::span<const DeviceSpec> devices) {
+  const auto found = std::ranges::find(devices, name, &DeviceSpec::name);
+  if (found != devices.end()) return static_cast<int>(found - devices.begin());
+  std::vector<std::string> names;
+  for (const DeviceSpec& device : devices) names.push_back(device.name);
+  fail(ErrorCode::kNotFound, "there is no device {}{}; the devices are {}", quote(name),
+       suggestion(name, names), fmt::join(names, ", "));
+}
 
 bool matches(std::string_view pattern, std::string_view name) {
   size_t star = pattern.find('*');

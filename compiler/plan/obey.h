@@ -9,6 +9,9 @@
 
 namespace plait::compiler {
 
+// Its position among `devices`. Throws if there is none of that name.
+int device_named(const std::string& name, std::span<const DeviceSpec> devices);
+
 // Whether `pattern` is the whole of `name`. A * stands for any text, and all else for itself.
 bool matches(std::string_view pattern, std::string_view name);
 // What may have been meant by a pattern that matches none of `names`, to end a message. May be

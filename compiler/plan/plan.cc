@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "compiler/ir/text.h"
+#include "compiler/plan/shardings.h"
 #include "compiler/schedule/json.h"
 
 namespace plait::compiler {
@@ -65,8 +66,8 @@ Plan read_plan(const JsonValue& root) {
     fail(ErrorCode::kUnsupported, "is a plan of version {}, and this Plait reads version {}",
          version->integer(), Plan::kVersion);
   }
-  root.allow_keys(
-      {"version", "model", "devices", "dimensions", "pins", "functions", "flags", "digest"});
+  root.allow_keys({"version", "model", "devices", "dimensions", "pins", "shardings", "functions",
+                   "flags", "digest"});
 
   Plan plan = {.flags = read_note(root, "flags"), .digest = read_note(root, "digest")};
   if (const auto model = root.find("model")) plan.model = model->text();
@@ -78,6 +79,10 @@ Plan read_plan(const JsonValue& root) {
     for (const auto& [pattern, device] : pins->members()) {
       plan.pins.push_back({pattern, device.text()});
     }
+  }
+  if (const auto shardings = root.find("shardings")) {
+    for (const auto& [pattern, object] : shardings->members())
+      plan.shardings.push_back(read_plan_sharding(pattern, object));
   }
   if (const auto functions = root.find("functions")) {
     plan.functions.emplace();
@@ -115,6 +120,10 @@ std::string Plan::compute_digest() const {
   for (const Pin& pin : pins) {
     hash.add(pin.pattern);
     hash.add(pin.device);
+  }
+  for (const Sharding& sharding : shardings) {
+    hash.add(sharding.pattern);
+    hash.add(sharding_text(sharding));
   }
   if (functions) {
     for (const Function& function : *functions) {

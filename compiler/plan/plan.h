@@ -18,6 +18,11 @@ struct Plan {
     std::string pattern;
     std::string device;
   };
+  struct Sharding {
+    std::string pattern;
+    std::vector<ir::Sharding::Cut> cuts;  // Negative axes count from the end.
+    std::vector<std::string> devices;
+  };
   struct Dispatch {
     std::vector<std::string> nodes;
     std::string device;
@@ -41,6 +46,7 @@ struct Plan {
   std::vector<DeviceSpec> devices;
   std::optional<std::vector<std::string>> dimensions;  // As --dim takes them.
   std::vector<Pin> pins;
+  std::vector<Sharding> shardings;
   std::optional<std::vector<Function>> functions;
   // What the module recorded of the flags with which the plan was made.
   std::string flags;

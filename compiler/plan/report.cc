@@ -6,6 +6,7 @@
 #include <map>
 
 #include "compiler/plan/obey.h"
+#include "compiler/plan/shardings.h"
 #include "compiler/schedule/cost_model.h"
 #include "compiler/schedule/footprint.h"
 #include "compiler/schedule/json.h"
@@ -166,6 +167,9 @@ std::string plan_text(const Plan& plan, const ir::Program& program,
   Entries pins;
   for (const Plan::Pin& pin : plan.pins)
     pins.push_back(member(pin.pattern, json_string(pin.device)));
+  Entries shardings;
+  for (const Plan::Sharding& sharding : plan.shardings)
+    shardings.push_back(member(sharding.pattern, sharding_text(sharding)));
   std::vector<int64_t> constants;
   for (int device = 0; device < std::ssize(devices); ++device) {
     constants.push_back(constant_bytes(program, memory.first(schedules.size()), device));
@@ -195,7 +199,8 @@ std::string plan_text(const Plan& plan, const ir::Program& program,
               member("model", json_string(plan.model.value())),
               member("devices", inline_texts(devices)),
               member("dimensions", inline_texts(plan.dimensions.value())),
-              member("pins", block("{}", pins, 1)), member("functions", block("[]", functions, 1)),
+              member("pins", block("{}", pins, 1)), member("shardings", block("{}", shardings, 1)),
+              member("functions", block("[]", functions, 1)),
               member("flags", json_string(plan.flags)),
               member("digest", json_string(plan.compute_digest()))},
              0) +

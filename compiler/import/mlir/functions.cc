@@ -214,7 +214,7 @@ ir::Program translate_module(const Source& source) {
   for (const Operation& op : source.operations()) {
     if (op.name == "func.func") {
       if (is_public(op)) add(op, true);
-    } else if (op.name != "ml_program.global") {
+    } else if (op.name != "ml_program.global" && op.name != "shard.grid") {
       source.at(op, [&] { refuse_operation(op.name); });
     }
   }

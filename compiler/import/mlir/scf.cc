@@ -34,6 +34,7 @@ class ReadCaptures {
     for (const Region& region : op.regions) {
       for (const Operation& inner : region.operations) {
         for (const ValueId id : inner.operands) {
+          if (t_.shardings.contains(id)) continue;
           if (id >= first_inner || !crosses_as_dimension(t_.source.type_of(id))) continue;
           originals_.emplace(id, t_.scalar(id));
         }

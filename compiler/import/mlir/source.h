@@ -27,6 +27,7 @@ class Source {
   const ir::Data& data_of(const Attribute& elements, const ir::TensorType& type) const;
   // The function or the global that an attribute of `user` names.
   const Operation& symbol(const Operation& user, std::string_view attribute) const;
+  int device_count() const { return static_cast<int>(devices_.size()); }
   // What `plait.device` says, if it is among `attributes`.
   std::optional<int> pin(const Attributes& attributes) const;
 

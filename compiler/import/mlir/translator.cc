@@ -18,7 +18,7 @@ const Rule& rule_for(const Operation& op) {
   static const Rules rules = [] {
     Rules all;
     for (const auto add : {add_arith_rules, add_math_rules, add_tensor_rules, add_linalg_rules,
-                           add_control_rules, add_function_rules}) {
+                           add_control_rules, add_function_rules, add_shard_rules}) {
       add(all);
     }
     return all;
@@ -101,6 +101,10 @@ void Translator::within(const Operation& op, const std::function<void()>& work) 
 }
 
 void Translator::translate(const Operation& op) {
+  if (op.name == "shard.sharding") {
+    shardings[op.results[0]] = &op;
+    return define(op.results[0], ir::boolean(false));  // A call that passes it fails later.
+  }
   const Rule& rule = rule_for(op);
   for (const ValueId result : op.results) {
     const Type& type = source.type_of(result);

@@ -85,6 +85,8 @@ class Translator {
   compose::Builder& builder;
   // The functions and the mutable globals that its ops name.
   std::vector<const Operation*> used;
+  // The op that defines each `!shard.sharding`.
+  std::unordered_map<ValueId, const Operation*> shardings;
 
  private:
   struct Kernel {
@@ -115,6 +117,7 @@ void add_tensor_rules(Rules& rules);
 void add_linalg_rules(Rules& rules);
 void add_control_rules(Rules& rules);
 void add_function_rules(Rules& rules);
+void add_shard_rules(Rules& rules);
 
 // Any op that has indexing maps.
 Results translate_structured(Translator& t, const Operation& op);

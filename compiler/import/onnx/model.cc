@@ -195,6 +195,47 @@ void add_captures(const GraphProto& graph, Names& captures) {
   for (const ValueInfoProto& output : graph.outputs) use(output.name);
 }
 
+ShardingSpecProto::Axis read_sharded_axis(pbf_reader in) {
+  ShardingSpecProto::Axis axis = {find_integer(in, 1).value_or(0)};
+  while (in.next(2, pbf_wire_type::length_delimited)) {
+    const pbf_reader factor = in.get_message();
+    axis.factors.push_back({find_integer(factor, 1), find_integer(factor, 3).value_or(0)});
+  }
+  return axis;
+}
+
+ShardingSpecProto read_sharding_spec(pbf_reader in) {
+  ShardingSpecProto spec;
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case delimited(1): spec.tensor = read_view(in); break;
+      case varint(2):
+      case delimited(2): read_integer_list(in, spec.devices); break;
+      case delimited(3): {  // index_to_device_group_map
+        pbf_reader entry = in.get_message();
+        std::vector<int64_t>& group = spec.groups[find_integer(entry, 1).value_or(0)];
+        while (entry.next(2)) {
+          const bool is_integers =
+              entry.tag_and_type() == varint(2) || entry.tag_and_type() == delimited(2);
+          is_integers ? read_integer_list(entry, group) : entry.skip();
+        }
+        break;
+      }
+      case delimited(4): spec.axes.push_back(read_sharded_axis(in.get_message())); break;
+      default: in.skip();
+    }
+  }
+  return spec;
+}
+
+void read_device_configuration(pbf_reader in, NodeProto& node) {
+  const std::optional<int64_t> stage = find_integer(in, 3);
+  if (stage && !node.pipeline_stage) node.pipeline_stage = static_cast<int>(*stage);
+  if (!node.sharding_specs.empty()) return;
+  while (in.next(2, pbf_wire_type::length_delimited))
+    node.sharding_specs.push_back(read_sharding_spec(in.get_message()));
+}
+
 NodeProto read_node(pbf_reader in, int depth) {
   NodeProto node;
   while (in.next()) {
@@ -206,11 +247,7 @@ NodeProto read_node(pbf_reader in, int depth) {
       case delimited(5): node.attributes.push_back(read_attribute(in.get_message(), depth)); break;
       case delimited(7): node.domain = read_domain(in); break;
       case delimited(8): node.overload = read_view(in); break;
-      case delimited(10): {  // device_configurations
-        const std::optional<int64_t> stage = find_integer(in.get_message(), 3);
-        if (stage && !node.pipeline_stage) node.pipeline_stage = static_cast<int>(*stage);
-        break;
-      }
+      case delimited(10): read_device_configuration(in.get_message(), node); break;
       default: in.skip();
     }
   }

@@ -51,6 +51,23 @@ struct AttributeProto {
   std::shared_ptr<const GraphProto> graph;
 };
 
+struct ShardingSpecProto {
+  struct Factor {
+    std::optional<int64_t> extent;
+    int64_t shards = 0;
+  };
+  struct Axis {
+    int64_t axis = 0;
+    std::vector<Factor> factors;
+  };
+
+  std::string_view tensor;
+  // Each is a device, or else a key of `groups`.
+  std::vector<int64_t> devices;
+  std::map<int64_t, std::vector<int64_t>> groups;
+  std::vector<Axis> axes;
+};
+
 struct NodeProto {
   std::string_view name;
   std::string_view domain;
@@ -63,6 +80,8 @@ struct NodeProto {
   // The values from outside that the graphs among its attributes use.
   Names captures;
   std::optional<int> pipeline_stage;
+  // Of the first device configuration that has any.
+  std::vector<ShardingSpecProto> sharding_specs;
 };
 
 struct DimensionProto {

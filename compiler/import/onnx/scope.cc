@@ -7,6 +7,7 @@
 #include "compiler/import/compose/control.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/onnx/census.h"
+#include "compiler/import/onnx/sharding_spec.h"
 
 namespace plait::compiler::onnx {
 namespace {
@@ -124,8 +125,11 @@ std::optional<Node> Scope::producer_of(std::string_view name, std::string_view t
 compose::Origin Scope::origin_of(const NodeProto& node, size_t position) const {
   std::string source = depth_ > 0 ? owner_.source + "/" : "";
   source += node.name.empty() ? fmt::format("{}_{}", node.op_type, position) : node.name;
+  std::optional<int> device = node.pipeline_stage ? node.pipeline_stage : owner_.device;
+  // The specs name the devices of the node's stage.
+  if (!node.sharding_specs.empty()) device.reset();
   return {source, fmt::format("{}{} ({})", kPlacePrefix, quote(source), printable(node.op_type)),
-          node.pipeline_stage ? node.pipeline_stage : owner_.device};
+          device};
 }
 
 Attributes Scope::attributes_of(const NodeProto& node) const {
@@ -158,6 +162,8 @@ void Scope::add_node(const NodeProto& node, const compose::Origin& origin) {
   for (const std::string_view name : node.inputs) inputs.push_back(value_of(name));
   const ir::ValueId first_new = builder.next_id();
   builder.set_origin(origin);
+  check_sharding_specs(node);
+  for (size_t n = 0; n < inputs.size(); ++n) apply_sharding_spec(node, node.inputs[n], inputs[n]);
   Operands outputs;
   if (const Operator* row = operator_for(node, opsets_)) {
     for (const Value& result : row->apply({*this, node, inputs, attributes_of(node)})) {
@@ -173,6 +179,7 @@ void Scope::add_node(const NodeProto& node, const compose::Origin& origin) {
     if (n >= outputs.size() || !outputs[n]) {
       fail(ErrorCode::kUnsupported, "output {} {} is not supported", n, quote(node.outputs[n]));
     }
+    apply_sharding_spec(node, node.outputs[n], outputs[n]);
     // A pinned node that only passes a value on still has to bring it to its device.
     std::optional<Tensor>& tensor = outputs[n]->tensor;
     if (tensor && origin.device && tensor->id() < first_new) tensor = copy(*tensor);

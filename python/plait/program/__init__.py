@@ -25,6 +25,7 @@ from .mathematics import erf
 from .modules import Function, Program, trace, traced
 from .protocol import supported
 from .scope import device
+from .sharding import shard
 from .specialised import jit
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "jit",
     "linspace",
     "ones",
+    "shard",
     "supported",
     "trace",
     "traced",

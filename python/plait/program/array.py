@@ -13,7 +13,7 @@ from .dimensions import MAX_INTEGER, Dim, Extent, Shape, same
 from .errors import located, refusal
 from .protocol import Traced, dispatch, operate
 from .scalars import F64, I64, Condition, DType, Expr, Index, cast, lift, literal
-from .scope import Data, Value, current, require
+from .scope import Data, Piece, Value, current, require
 
 if TYPE_CHECKING:
     from .indexing import Updater
@@ -253,6 +253,15 @@ def compute(shape: Shape, element: Callable[[tuple[Expr, ...]], Expr]) -> Array:
     if body.value is not None:
         return uniform(shape, body)
     return of_value(_define(shape, body.dtype, lambda kind: _computation(kind, shape, body)))
+
+
+def copied(x: Array, *ending: Piece) -> Array:
+    """A copy that has no pin, and whose statement has this ending."""
+    scope = current()
+    value = scope.new_value(x.dtype, x.shape)
+    text = _computation(scope.type_of(value), x.shape, load(x, _variables(x.shape)))
+    scope.emit(f"{value.name} = {text}", *ending)
+    return of_value(value)
 
 
 def rearrange(x: Array, shape: Shape, source: Callable[[tuple[Expr, ...]], Sequence[Any]]) -> Array:

@@ -30,6 +30,7 @@ _MOST_SPELLED_ELEMENTS = 16
 class Pin:
     device: int | str
     line: str
+    lead: str = " on "  # What comes before the device's number.
 
 
 @dataclass(frozen=True, eq=False)

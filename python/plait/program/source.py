@@ -68,7 +68,7 @@ class Source:
             if isinstance(piece, str):
                 yield piece
             elif isinstance(piece, Pin):
-                yield f" on {devices[piece.device]}"
+                yield f"{piece.lead}{devices[piece.device]}"
             elif isinstance(piece, Data):
                 yield f"file {quote(CONSTANTS_FILE)} at {self._constants[piece.digest][0]}"
             else:

@@ -7,7 +7,7 @@ add_library(plait-mlir SHARED parser.cc)
 plait_expose_folder(plait-mlir compiler/import/mlir)
 target_include_directories(plait-mlir SYSTEM PRIVATE ${PLAIT_MLIR_INCLUDE_DIR} ${LLVM_INCLUDE_DIRS})
 foreach(part CAPIAffine CAPIArith CAPIControlFlow CAPIFunc CAPILinalg CAPIMath CAPIMLProgram CAPISCF
-             CAPITensor CAPIIR "")
+             CAPIShard CAPITensor CAPIIR "")
   find_library(PLAIT_MLIR${part} MLIR${part} HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
   target_link_libraries(plait-mlir PRIVATE ${PLAIT_MLIR${part}})
 endforeach()

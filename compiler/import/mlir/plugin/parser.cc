@@ -14,7 +14,7 @@
 
 // clang-format off
 #define PLAIT_DIALECTS(X) \
-  X(affine) X(arith) X(cf) X(func) X(linalg) X(math) X(ml_program) X(scf) X(tensor)
+  X(affine) X(arith) X(cf) X(func) X(linalg) X(math) X(ml_program) X(scf) X(shard) X(tensor)
 // clang-format on
 #define PLAIT_DECLARE(name) MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(name, name);
 extern "C" {
@@ -160,6 +160,15 @@ class Copier {
     }
     if (const auto array = dyn_cast<mlir::DenseI64ArrayAttr>(attribute)) {
       for (const int64_t item : array.asArrayRef()) list.items.push_back({Kind::kInteger, item});
+      return list;
+    }
+    if (const auto array = dyn_cast<mlir::DenseI16ArrayAttr>(attribute)) {
+      for (const int16_t item : array.asArrayRef()) list.items.push_back({Kind::kInteger, item});
+      return list;
+    }
+    if (attribute.getAbstractAttribute().getName() == "shard.axisarray") {
+      attribute.walkImmediateSubElements(
+          [&](mlir::Attribute axes) { list.items.push_back(copy(axes)); }, [](mlir::Type) {});
       return list;
     }
     if (const auto known = elements_.find(attribute); known != elements_.end()) {

@@ -1,0 +1,158 @@
+#include "compiler/plan/shardings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "compiler/plan/obey.h"
+
+namespace plait::compiler {
+namespace {
+
+int64_t integer_within(const JsonValue& value, int64_t least, int64_t most) {
+  const int64_t number = value.integer();
+  if (number < least || number > most)
+    value.refuse(fmt::format("expected {} to {}, got {}", least, most, number));
+  return number;
+}
+
+// Without "shares", it has this many equal `pieces`, if that is known.
+ir::Sharding::Cut read_cut(const JsonValue& object, std::optional<size_t> pieces) {
+  ir::Sharding::Cut cut;
+  if (const auto axis = object.find("axis"))
+    cut.axis = static_cast<int>(integer_within(*axis, -ir::kMaxAxes, ir::kMaxAxes - 1));
+  if (const auto granule = object.find("by")) cut.granule = integer_within(*granule, 1, INT32_MAX);
+  if (pieces && !object.find("shares")) {
+    cut.shares.resize(*pieces, 1);
+    return cut;
+  }
+  for (const JsonValue& share : object.at("shares").elements())
+    cut.shares.push_back(integer_within(share, 0, ir::kMostShare));
+  return cut;
+}
+
+std::string cut_text(const ir::Sharding::Cut& cut) {
+  return fmt::format(R"({}"shares": [{}], "by": {})",
+                     cut.axis ? fmt::format(R"("axis": {}, )", *cut.axis) : "",
+                     fmt::join(cut.shares, ", "), cut.granule);
+}
+
+class ShardingGiver {
+ public:
+  explicit ShardingGiver(ir::Program& program) {
+    for (ir::Function& function : program.functions) {
+      if (function.linkage != ir::Linkage::kImported) add_tensors(function);
+    }
+  }
+
+  void apply(const Plan::Sharding& wish, std::span<const DeviceSpec> devices) {
+    ir::Sharding sharding = {wish.cuts};
+    for (const std::string& name : wish.devices)
+      sharding.devices.push_back(device_named(name, devices));
+    bool is_met = false;
+    for (size_t n = 0; n < names_.size(); ++n) {
+      if (!matches(wish.pattern, names_[n])) continue;
+      is_met = true;
+      give(*ops_[n], quote(names_[n]), sharding, wish.pattern);
+    }
+    if (is_met) return;
+    fail(ErrorCode::kNotFound, "matches no input, weight, value or node that can be split{}",
+         hint_for_pattern(wish.pattern, names_));
+  }
+
+ private:
+  // A node stands for its results, and not for the steps on the way to them.
+  void add_tensors(ir::Function& function) {
+    const std::vector<std::vector<ir::ValueId>> users = function.users();
+    const std::vector<bool> returned = function.returned();
+    for (size_t value = 0; value < function.ops.size(); ++value) {
+      ir::Op& op = function.ops[value];
+      if (!op.is_constant() && op.kind != ir::OpKind::kInput && op.kind != ir::OpKind::kCompute)
+        continue;
+      const auto is_outside = [&](ir::ValueId user) {
+        return function.ops[user].sources != op.sources;
+      };
+      if (!op.name.empty()) names_.push_back(valid_utf8(op.name));
+      if (returned[value] || std::ranges::any_of(users[value], is_outside)) {
+        for (const std::string& node : op.sources) names_.push_back(valid_utf8(node));
+      }
+      ops_.resize(names_.size(), &op);
+    }
+  }
+
+  void give(ir::Op& op, const std::string& name, ir::Sharding sharding,
+            const std::string& pattern) {
+    const int rank = op.type.rank();
+    for (ir::Sharding::Cut& cut : sharding.cuts) {
+      if (!cut.axis) continue;
+      if (*cut.axis < -rank || *cut.axis >= rank)
+        reject("{} has rank {}, and so no axis {}", name, rank, *cut.axis);
+      if (*cut.axis < 0) *cut.axis += rank;
+    }
+    try {
+      check_sharding(sharding, rank);
+    } catch (const Error& error) {
+      throw error.at(name);
+    }
+    if (op.device) reject("{} is pinned to one device, so it cannot be split", name);
+    if (op.sharding && op.sharding != sharding) {
+      reject("{} is split in another way by {}", name,
+             given_by_.contains(&op) ? "the sharding " + quote(given_by_[&op]) : "the program");
+    }
+    if (!op.sharding) given_by_[&op] = pattern;
+    op.sharding = std::move(sharding);
+  }
+
+  // Each name that an op goes by, and that op.
+  std::vector<std::string> names_;
+  std::vector<ir::Op*> ops_;
+  std::map<const ir::Op*, std::string> given_by_;
+};
+
+}  // namespace
+
+Plan::Sharding read_plan_sharding(const std::string& pattern, const JsonValue& object) {
+  Plan::Sharding sharding = {pattern};
+  const std::optional<JsonValue> grid = object.find("grid");
+  grid ? object.allow_keys({"grid", "on"}) : object.allow_keys({"axis", "shares", "by", "on"});
+  for (const JsonValue& device : object.at("on").elements())
+    sharding.devices.push_back(device.text());
+  if (sharding.devices.empty()) object.at("on").refuse("expected at least one device");
+  if (!grid) {
+    sharding.cuts.push_back(read_cut(object, sharding.devices.size()));
+    return sharding;
+  }
+  for (const JsonValue& entry : grid->elements()) {
+    entry.allow_keys({"axis", "shares", "by"});
+    sharding.cuts.push_back(read_cut(entry, std::nullopt));
+  }
+  return sharding;
+}
+
+std::string sharding_text(const Plan::Sharding& sharding) {
+  std::vector<std::string> cuts;
+  for (const ir::Sharding::Cut& cut : sharding.cuts) cuts.push_back("{" + cut_text(cut) + "}");
+  std::vector<std::string> devices = sharding.devices;
+  std::ranges::transform(devices, devices.begin(), json_string);
+  return fmt::format(R"({{{}, "on": [{}]}})",
+                     cuts.size() == 1 ? cut_text(sharding.cuts[0])
+                                      : fmt::format(R"("grid": [{}])", fmt::join(cuts, ", ")),
+                     fmt::join(devices, ", "));
+}
+
+void apply_shardings(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program) {
+  if (plan.shardings.empty()) return;
+  ShardingGiver giver(program);
+  for (const Plan::Sharding& sharding : plan.shardings) {
+    try {
+      giver.apply(sharding, devices);
+    } catch (const Error& error) {
+      throw error.at(fmt::format("{}: shardings[{}]", plan.path, quote(sharding.pattern)));
+    }
+  }
+}
+
+}  // namespace plait::compiler

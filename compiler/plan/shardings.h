@@ -1,0 +1,20 @@
+// The shardings of a plan: their form in the file, and how they reach a program's ops.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "compiler/plan/plan.h"
+#include "compiler/schedule/json.h"
+
+namespace plait::compiler {
+
+Plan::Sharding read_plan_sharding(const std::string& pattern, const JsonValue& object);
+// JSON that reads back as the same.
+std::string sharding_text(const Plan::Sharding& sharding);
+
+// For a program that has just been imported and pinned: shards the tensors that the patterns match,
+// by their own names or by their nodes'.
+void apply_shardings(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program);
+
+}  // namespace plait::compiler
