@@ -30,7 +30,7 @@ def compare(bert: Subject, goal: str, least: float, options: argparse.Namespace)
     # Each rank's thread for MPI shares that rank's core.
     listed = ",".join(map(str, cores))
     ranks = [*tools.mpirun(), "-n", "2", "--cpu-list", listed, "--bind-to", "cpu-list:ordered"]
-    command = [*ranks, tools.tool_path("plait-run-module"), f"--module={two}"]
+    command = [*ranks, str(tools.tool_path("plait-run-module")), f"--module={two}"]
     error = reference.worst_error(tools.run_on(command, bert.inputs)[0], bert.expected)
     if error > reference.TOLERANCE:
         sys.exit(f"BERT-base on two ranks differs by {error:.1e}")

@@ -8,6 +8,11 @@
 #include "runtime/reporter.h"
 
 namespace plait::runtime {
+namespace {
+
+enum class Report : uint8_t { kDispatch, kOperation };
+
+}  // namespace
 
 using drivers::mpi::WireReader;
 using drivers::mpi::WireWriter;
@@ -16,7 +21,7 @@ void Relay::add(plait_dispatch_info dispatch) noexcept try {
   dispatch.operation = unique(dispatch.operation);
   dispatch.start_ns += ahead_ns_;
   dispatch.end_ns += ahead_ns_;
-  append(WireWriter().put(/*is_dispatch=*/true).put_text(dispatch.label).put(dispatch));
+  append(WireWriter().put(Report::kDispatch).put_text(dispatch.label).put(dispatch));
 } catch (const std::bad_alloc&) {
   return;
 }
@@ -28,7 +33,7 @@ void Relay::add(plait_operation_info operation) noexcept try {
     *time += ahead_ns_;
   }
   WireWriter report;
-  report.put(/*is_dispatch=*/false).put_text(operation.label).put(operation);
+  report.put(Report::kOperation).put_text(operation.label).put(operation);
   for (const uint64_t id : std::span(operation.waits, operation.wait_count)) report.put(unique(id));
   append(report);
 } catch (const std::bad_alloc&) {
@@ -47,9 +52,9 @@ std::string Relay::take() {
 
 void Relay::deliver(std::string_view taken, Reporter& reporter) {
   for (WireReader reader(taken); !reader.rest().empty();) {
-    const auto is_dispatch = reader.get<bool>();
+    const auto kind = reader.get<Report>();
     const std::string label(reader.get_text());
-    if (is_dispatch) {
+    if (kind == Report::kDispatch) {
       auto dispatch = reader.get<plait_dispatch_info>();
       dispatch.label = label.c_str();
       reporter.publish(dispatch);

@@ -55,7 +55,7 @@ struct Transport::Piece final : Object {
 
 class Transport::Outgoing final : public Request {
  public:
-  Outgoing(Transport& transport, int peer, Ref<Piece> piece)
+  Outgoing(Transport& transport, int peer, const Ref<Piece>& piece)
       : Request(piece, false), transport_(transport), peer_(peer), contents_(piece->contents) {}
 
   int start(const plait_mpi_api& api, plait_mpi_group* group,
@@ -73,14 +73,14 @@ class Transport::Outgoing final : public Request {
   template <typename Take>
   static void split(Transport& transport, int peer, Kind kind, std::string_view bytes, Take take) {
     do {
-      Ref<Piece> piece = make_ref<Piece>();
+      const Ref<Piece> piece = make_ref<Piece>();
       Piece::Contents& contents = piece->contents;
       contents.rank = transport.rank_;
       contents.kind = kind;
       contents.size = bytes.copy(contents.bytes.data(), contents.bytes.size());
       bytes.remove_prefix(contents.size);
       contents.is_last = bytes.empty();
-      take(*new Outgoing(transport, peer, std::move(piece)));
+      take(*new Outgoing(transport, peer, piece));
     } while (!bytes.empty());
   }
 
@@ -291,7 +291,7 @@ void Transport::read_inbox() {
   const bool is_last = piece.is_last;
   Neighbour& neighbour = neighbours_.at(place_of(piece.rank));
   // Heartbeats and farewells are short, and may come between the pieces of a note.
-  std::string bytes = kind == Kind::kNote ? std::move(neighbour.partial) : std::string();
+  std::string bytes = kind == Kind::kNote ? std::exchange(neighbour.partial, {}) : std::string();
   bytes.append(piece.bytes.data(), piece.size);
   listen();
   {
@@ -299,9 +299,10 @@ void Transport::read_inbox() {
     neighbour.silence = {};
     if (kind == Kind::kHeartbeat) neighbour.status = bytes;
   }
-  if (kind == Kind::kNote) {
-    neighbour.partial = is_last ? std::string() : std::move(bytes);
-    if (is_last && !leaving_) listener_->hear(neighbour.rank, bytes);
+  if (!is_last) {
+    neighbour.partial = std::move(bytes);
+  } else if (kind == Kind::kNote && !leaving_) {
+    listener_->hear(neighbour.rank, bytes);
   } else if (kind == Kind::kFarewell) {
     neighbour.has_left = true;
     WireReader reader(bytes);
@@ -320,8 +321,9 @@ void Transport::keep_watch(Clock::time_point now) {
   for (Neighbour& neighbour : neighbours_) {
     send(neighbour.rank, Kind::kHeartbeat, status);
     std::unique_lock lock(mutex_);
-    // What it has is an upper bound, as the last piece came at some time since the last beat.
-    if ((neighbour.silence += elapsed) <= patience_ + 2 * kHeartbeat) continue;
+    // This is an upper bound, as the last piece came at some time since the last beat.
+    neighbour.silence += elapsed;
+    if (neighbour.silence <= patience_ + 2 * kHeartbeat) continue;
     lock.unlock();
     fail({ErrorCode::kDeadlineExceeded, fmt::format("rank {} has not answered for {:g} s",
                                                     neighbour.rank, seconds_in(patience_))});

@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def compile_text(compile_model, tmp_path_factory):
-    """compile_text(IR, devices, flags...) gives a module for that many CPU devices of one thread."""
+    """compile_text(IR, devices, flags...) gives a module for that many one-thread CPUs."""
     folder = tmp_path_factory.mktemp("sources")
     numbers = itertools.count()
 

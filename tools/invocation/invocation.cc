@@ -65,7 +65,9 @@ void Invocation::serve(const InvocationFlags& flags) {
   Invocation invocation(flags, Unprepared());
   invocation.load_modules();
   invocation.bind_devices();
-  invocation.conclude(plait_context_serve(invocation.context_.get()));
+  plait_error* const failure = plait_context_serve(invocation.context_.get());
+  invocation.cut_short_ = failure != nullptr;  // Its calls may still be stopping.
+  check(failure);
 }
 
 void Invocation::load_modules() try {
