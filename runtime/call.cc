@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "hal/failure.h"
+#include "hal/queue.h"
 #include "runtime/state_access.h"
 
 namespace plait::runtime {
@@ -347,6 +348,13 @@ void Call::start() {
 void Call::advance() {
   if (const Ref<hal::Fence> awaited = stack_.run(watch_.get())) {
     after(awaited.get(), &Call::advance);
+    return;
+  }
+  if (stack_.has_paused()) {
+    // This thread may be the application's or a device's. The call may end, and let go of the
+    // context, before the submission returns.
+    const Ref<Context> context = context_;
+    hal::queue_call({.affinity = {&context->loop_device()}}, [this] { attempt(&Call::advance); });
     return;
   }
   const Ref<hal::Fence> done = define_results();

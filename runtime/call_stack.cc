@@ -52,10 +52,14 @@ void CallStack::start_initializer(size_t module) {
 
 Ref<hal::Fence> CallStack::run(Watch* watch) {
   if (host_call_ || far_extents_) return_from_host();
+  if (has_paused()) allowance_ = kAllowance;
+  int64_t* const allowance = host().blocking == nullptr ? &allowance_ : nullptr;
   while (true) {
     const size_t top = stack_.back();
     if (watch != nullptr) watch->enter_bytecode();
-    if (invocations_[top].run() == vm::Invocation::State::kReturned) {
+    const vm::Invocation::State state = invocations_[top].run(allowance);
+    if (state == vm::Invocation::State::kPaused) return nullptr;
+    if (state == vm::Invocation::State::kReturned) {
       if (stack_.size() == 1) return nullptr;
       return_to_caller();
       if (Ref<hal::Fence> earlier = pace(hosts_[top])) return earlier;
@@ -213,6 +217,7 @@ void CallStack::reset() noexcept {
     each.passed.clear();
   }
   stack_.clear();
+  allowance_ = kAllowance;
   host_call_ = nullptr;
   far_extents_ = nullptr;
   state_settled_ = nullptr;

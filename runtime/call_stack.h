@@ -29,8 +29,9 @@ class CallStack {
              std::span<const Tensor* const> destinations = {});
   void start_initializer(size_t module);
   // Runs until the function returns, which gives null, or until it must wait for the fence given.
-  // `watch` may be null.
+  // `watch` may be null. Unless the call blocks, it also gives null after long work, and pauses.
   Ref<hal::Fence> run(Watch* watch);
+  bool has_paused() const { return allowance_ < 0; }
   std::span<const vm::Value> results() const { return invocations_[stack_.back()].results(); }
 
   // Whether a kernel has been submitted since the last reset.
@@ -38,6 +39,10 @@ class CallStack {
   void reset() noexcept;
 
  private:
+  // The backward jumps and calls between two pauses: microseconds of arithmetic, or milliseconds
+  // of submissions. Waits do not renew it, since one that is over already keeps its thread.
+  static constexpr int64_t kAllowance = 4096;
+
   HalHost& push(size_t module);
   void check_arguments(const schema::SignatureT& callee, std::span<const vm::Value> passed);
   void call_module(HalHost& caller, const Link& link);
@@ -55,6 +60,7 @@ class CallStack {
   std::vector<vm::Invocation> invocations_;
 
   std::vector<size_t> stack_;
+  int64_t allowance_ = kAllowance;
   Ref<HostCall> host_call_;  // The one that it waits for, if any.
   // In its place on the other ranks of a job, which get only the extents of its results.
   const schema::SignatureT* far_host_function_ = nullptr;

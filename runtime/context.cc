@@ -25,6 +25,11 @@ std::vector<std::shared_ptr<ParameterSet>> find_parameters(
   return sets;
 }
 
+std::unique_ptr<hal::Device> open_host_thread() {
+  const DeviceSpec host = DeviceSpec::parse("host=cpu,threads=1,spin=0");
+  return std::move(drivers::open_devices({&host, 1})[0]);
+}
+
 }  // namespace
 
 Context::Context(const Parts& parts, std::span<const DeviceSpec> overrides,
@@ -48,16 +53,19 @@ Context::Context(const Parts& parts, std::span<const DeviceSpec> overrides,
                                            {program->module(), hal_imports()}});
   }
   state_ = make_ref<State>(first_globals.back());
-  if (!parts.host_functions.empty()) {
-    const DeviceSpec host = DeviceSpec::parse("host=cpu,threads=1,spin=0");
-    host_device_ = std::move(drivers::open_devices({&host, 1})[0]);
-  }
+  if (!parts.host_functions.empty()) host_device_ = open_host_thread();
   idle_calls_.reserve(Call::kMostIdle);
 }
 
 Context::~Context() {
   watchdog_->close();
   if (job_) job_->close();
+}
+
+hal::Device& Context::loop_device() {
+  const std::scoped_lock lock(mutex_);
+  if (!loop_device_) loop_device_ = open_host_thread();
+  return *loop_device_;
 }
 
 Ref<Context> Context::create(const Parts& parts, std::span<const DeviceSpec> overrides,

@@ -38,6 +38,8 @@ class Context final : public Object, public plait_context {
   hal::Observer* observer() const { return observer_.get(); }
   // Where host functions run. It exists only if there are some.
   hal::Device& host_device() const { return *host_device_; }
+  // Where asynchronous calls with long loops take turns. It is opened when it is first needed.
+  hal::Device& loop_device();
   // Null in a context of one process.
   Job* job() const { return job_.get(); }
   State& state() const { return *state_; }
@@ -64,6 +66,7 @@ class Context final : public Object, public plait_context {
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Call>> idle_calls_;
+  std::unique_ptr<hal::Device> loop_device_;
 };
 
 }  // namespace plait::runtime

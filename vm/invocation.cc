@@ -122,10 +122,15 @@ void Invocation::start_initializer(Instance& instance, void* host) {
   push_frame(instance.routines_[instance.module().contents().initializer]);
 }
 
-Invocation::State Invocation::run() {
+Invocation::State Invocation::run(int64_t* allowance) {
   PLAIT_ASSERT(!frames_.empty());
+  const uint8_t attention = attention_.load(std::memory_order_relaxed);
+  allowance_ = allowance;
+  if ((allowance != nullptr) != ((attention & kCounted) != 0)) {
+    attention_.fetch_xor(kCounted, std::memory_order_relaxed);
+  }
   try {
-    poll();
+    if ((attention & kCancelled) != 0) fail_cancelled();
     return interpret();
   } catch (...) {
     reset();
@@ -142,14 +147,21 @@ void Invocation::reset() noexcept {
   if (frames_.capacity() > kMostFramesKept) std::vector<Frame>().swap(frames_);
   results_.clear();
   initializing_ = false;
-  cancelled_.store(false, std::memory_order_relaxed);
+  attention_.store(0, std::memory_order_relaxed);
 }
 
-[[gnu::always_inline]] inline void Invocation::poll() const {
-  if (cancelled_.load(std::memory_order_relaxed)) [[unlikely]] {
-    fail(ErrorCode::kCancelled, "cancelled in function {}",
-         quote(frames_.back().routine->function->name));
+void Invocation::fail_cancelled() const {
+  fail(ErrorCode::kCancelled, "cancelled in function {}",
+       quote(frames_.back().routine->function->name));
+}
+
+[[gnu::always_inline]] inline bool Invocation::poll() {
+  const uint8_t attention = attention_.load(std::memory_order_relaxed);
+  if (attention == 0) [[likely]] {
+    return false;
   }
+  if ((attention & kCancelled) != 0) fail_cancelled();
+  return --*allowance_ < 0;
 }
 
 Slot* Invocation::push_frame(const Routine& routine) {
@@ -179,7 +191,6 @@ void Invocation::pop_frame() noexcept {
 }
 
 void Invocation::call(const int32_t* instruction) {
-  poll();
   const int32_t* callee = RegisterList(instruction + 1).end();
   const RegisterList list(callee + 1);
   frames_.back().position = instruction;
@@ -266,9 +277,10 @@ Invocation::State Invocation::interpret() {
   opcode: a = INT(2); opcode##Chained: INT(1) = a = (result); pc += 4; DISPATCH(); \
   opcode##Closing: INT(1) = a = (result); pc += 4; LOOP(DISPATCH_CHAINED)
 #define DISPATCH_CHAINED() goto* kHandlers[kSecondOpcodes[*pc]]
+#define POLL() if (poll()) [[unlikely]] goto pause_at_loop_start
 #define JUMP(label, dispatch)                                                   \
-  if (pc == loop_end) [[likely]] { poll(); pc = loop_start; dispatch(); }       \
-  if (pc[label] <= 0) { poll(); loop_end = pc; loop_start = pc + pc[label]; }   \
+  if (pc == loop_end) [[likely]] { POLL(); pc = loop_start; dispatch(); }       \
+  if (pc[label] <= 0) { loop_end = pc; loop_start = pc + pc[label]; POLL(); }   \
   pc += pc[label]; dispatch()
 #define HANDLE_JUMP(opcode, condition) \
   opcode: a = INT(1);                  \
@@ -337,7 +349,13 @@ Invocation::State Invocation::interpret() {
   kLoopChained: LOOP(DISPATCH_CHAINED);
   // clang-format on
 
+pause_at_loop_start:
+  pc = loop_start;
+pause:
+  frames_.back().position = pc;
+  return State::kPaused;
 kCall:
+  if (poll()) goto pause;
   call(pc);
   ENTER_TOP_FRAME();
 kCallImport:

@@ -22,7 +22,7 @@ namespace plait::vm {
 // memory, so that it then needs no malloc. One thread uses it at a time, apart from cancel().
 class Invocation {
  public:
-  enum class State : uint8_t { kReturned, kSuspended };
+  enum class State : uint8_t { kReturned, kSuspended, kPaused };
 
   // Past either, a call fails with kResourceExhausted.
   static constexpr size_t kMostFrames = 100'000;
@@ -42,19 +42,25 @@ class Invocation {
 
   // Runs until the function returns, or a native function suspends it. If the bytecode or a native
   // function fails, it resets and throws.
-  State run();
+  //
+  // Each backward jump and call takes one from `allowance`, if that is given. With none left it
+  // pauses, and the next run() goes on from there.
+  State run(int64_t* allowance = nullptr);
 
   // In the order of the function's type, once it has returned.
   std::span<const Value> results() const { return results_; }
 
   // Makes run() throw kCancelled at its next backward jump, call or resumption. Thread-safe.
-  void cancel() noexcept { cancelled_.store(true, std::memory_order_relaxed); }
+  void cancel() noexcept { attention_.fetch_or(kCancelled, std::memory_order_relaxed); }
 
   // Abandons the call, and drops every reference that it holds.
   void reset() noexcept;
 
  private:
   using Routine = Instance::Routine;
+
+  // The bits of `attention_`. Without either, a backward jump costs one load.
+  static constexpr uint8_t kCancelled = 1, kCounted = 2;
 
   struct Frame {
     const Routine* routine;
@@ -72,12 +78,15 @@ class Invocation {
   // Returns false if there is no caller to go back to.
   bool leave(RegisterList values);
   void keep_results(RegisterList values);
-  void poll() const;
+  // Throws if it has been cancelled, and returns whether to pause.
+  bool poll();
+  [[noreturn]] void fail_cancelled() const;
 
   Instance* instance_ = nullptr;
   void* host_ = nullptr;
   bool initializing_ = false;
-  std::atomic<bool> cancelled_{false};
+  std::atomic<uint8_t> attention_{0};
+  int64_t* allowance_ = nullptr;
   std::vector<Slot> stack_;
   std::vector<Frame> frames_;
   std::vector<Value> results_;

@@ -115,6 +115,17 @@ TEST_P(Cancelling, ATimeoutStopsAKernelOrALoopOfBytecode) {
   EXPECT_REJECTS(read(hasty.start("spin", {})), R"([6] the call of "spin" timed out)");
 }
 
+TEST_P(Cancelling, EndlessBytecodeHoldsUpNeitherItsCallerNorOtherCalls) {
+  const Session other = plain.with(0, cancel_token());
+  const Tensor first = session.start("spin", {});
+  const Tensor second = other.start("spin", {});
+  EXPECT_REJECTS(read(plain.with(kMillisecond).start("spin", {})), "timed out");
+  plait_cancel(other.token.get());
+  EXPECT_REJECTS(read(second), "was cancelled while the host was running bytecode");
+  plait_cancel(token.get());
+  EXPECT_REJECTS(read(first), "was cancelled");
+}
+
 TEST_P(Cancelling, ATokenThatIsCancelledAlreadyLetsNothingRun) {
   plait_cancel(token.get());
   Probe probe(1);

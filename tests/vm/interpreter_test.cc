@@ -391,7 +391,31 @@ TEST(Loop, CountsWhateverItsBodyLeavesBehind) {
     machine.start(machine.invocation, {12});
     EXPECT_EQ(machine.invocation.run(), State::kReturned);
     EXPECT_THAT(machine.invocation.results(), ElementsAre(Value(expected))) << body;
+
+    machine.start(machine.invocation, {12});
+    int pauses = 0;
+    for (int64_t allowance = 0; machine.invocation.run(&allowance) == State::kPaused; ++pauses) {
+      allowance = 0;
+    }
+    EXPECT_GE(pauses, 2) << body;
+    EXPECT_THAT(machine.invocation.results(), ElementsAre(Value(expected))) << body;
   }
+}
+
+TEST(Allowance, PausesRecursion) {
+  Machine machine(R"(export @main(i.n) -> i {
+    jump.eq i.n, 0, ^end
+    i.less = sub i.n, 1
+    i.sum = call @main, i.less
+    i.n = add i.n, i.sum
+  ^end:
+    return i.n
+  })");
+  machine.start(machine.invocation, {10});
+  int64_t allowance = 4;
+  EXPECT_EQ(machine.invocation.run(&allowance), State::kPaused);
+  EXPECT_EQ(machine.invocation.run(), State::kReturned);
+  EXPECT_THAT(machine.invocation.results(), ElementsAre(Value(int64_t{55})));
 }
 
 TEST(Cancellation, StopsEndlessLoopsAndRecursion) {
