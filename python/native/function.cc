@@ -42,13 +42,15 @@ class Function {
   // Returns a list. Either of `positional`, a tuple, and `named`, a dict, may be null.
   nb::object run(nb::handle self, PyObject* positional, PyObject* named) const {
     plait_context* const context = context_.get();
-    Operands operands(info_, manner_, manner_.keep_on_device ? nullptr : &windows_);
-    take_inputs(self, positional, named, operands);
     Interruptible interruptible;
+    const bool blocks = !interruptible.has_handler();
+    Operands operands(info_, manner_, blocks && !manner_.keep_on_device ? &windows_ : nullptr);
+    take_inputs(self, positional, named, operands);
     const plait_call request = operands.request(interruptible.token());
+    plait_error* error = blocks ? nullptr : interruptible.invoke_beside_handler(context, request);
     interruptible.finish(without_lock([&] {
       call_began();
-      plait_error* error = plait_invoke(context, &request);
+      if (blocks) error = plait_invoke(context, &request);
       if (error == nullptr) error = operands.read_outputs();
       call_ended();
       return error;

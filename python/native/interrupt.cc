@@ -74,15 +74,23 @@ void start_canceller() {
   interrupts.has_canceller = true;
 }
 
+// Python's own handler raises. That of asyncio.run cancels the main task, which cannot notice while
+// it is in a call.
+bool means_to_stop(nb::handle handler) {
+  if (handler.is(nb::module_::import_("signal").attr("default_int_handler"))) return true;
+  const nb::object function = nb::getattr(handler, "func", handler);
+  return nb::getattr(function, "__module__", nb::none()).equal(nb::str("asyncio.runners"));
+}
+
 // signal.signal() replaces our handler without a word, so each call looks.
 void stand_before_python() {
   struct sigaction action = {};
   sigaction(SIGINT, nullptr, &action);
   if (action.sa_sigaction == on_interrupt) return;
+  interrupts.full_patience = 1;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) return;
-  const nb::module_ signal = nb::module_::import_("signal");
-  const bool is_default = signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler"));
-  interrupts.full_patience = is_default ? 1 : 2;
+  const nb::object handler = nb::module_::import_("signal").attr("getsignal")(SIGINT);
+  interrupts.full_patience = means_to_stop(handler) ? 1 : 2;
   interrupts.displaced = action;
   action.sa_sigaction = on_interrupt;
   action.sa_flags |= SA_SIGINFO;
@@ -122,11 +130,46 @@ bool Interruptible::leave() noexcept {
   return true;
 }
 
+bool Interruptible::has_handler() const { return watching_ && interrupts.full_patience > 1; }
+
+plait_error* Interruptible::invoke_beside_handler(plait_context* context,
+                                                  const plait_call& request) {
+  constexpr int64_t kPollNs = 20'000'000, kGraceNs = 1'000'000'000;
+  const auto semaphore = create<plait_semaphore>(plait_semaphore_create, 0);
+  const plait_timepoint done = {semaphore.get(), 1};
+  plait_error* failure = nullptr;
+  // A wait that times out looks like a call that did, so the semaphore is asked instead.
+  const auto ends_within = [&](int64_t timeout_ns) {
+    Release()(plait_fence_wait({1, &done}, timeout_ns));
+    uint64_t value = 0;
+    failure = plait_semaphore_query(semaphore.get(), &value);
+    return failure != nullptr || value == done.value;
+  };
+  bool has_ended = without_lock([&] {
+    failure = plait_invoke_async(context, &request, {}, {1, &done});
+    return failure != nullptr || ends_within(kPollNs);
+  });
+  while (!has_ended && PyErr_CheckSignals() == 0) {
+    has_ended = without_lock([&] { return ends_within(kPollNs); });
+  }
+  if (has_ended) return failure;
+
+  nb::python_error raised;
+  const bool is_cancelled = leave();
+  const Owned<plait_cancel_token> spent(std::exchange(interrupts.spare, nullptr));
+  without_lock([&] {
+    if (!is_cancelled) plait_cancel(token_);
+    return ends_within(kGraceNs);  // A host function may never return.
+  });
+  Release()(failure);
+  throw std::move(raised);
+}
+
 void Interruptible::finish(plait_error* error) {
   Owned<plait_error> owned(error);
   if (leave() && owned) {
     run_signal_handlers();
-    // A host function has met the exception already.
+    // A host function has met the exception already, or the handler is asyncio's.
     if (interrupts.full_patience == 1) {
       PyErr_SetNone(PyExc_KeyboardInterrupt);
       throw nb::python_error();

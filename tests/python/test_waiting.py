@@ -114,7 +114,34 @@ def test_ctrl_c_ends_a_call_and_the_next_is_right(run_python, compiled):
     assert run_python(INTERRUPTED + code, compiled("loops")) == "[2. 2.]\n" * 4
 
 
-def test_with_a_handler_of_ones_own_it_takes_a_second_ctrl_c(run_python, compiled):
+def test_one_ctrl_c_ends_a_blocking_call_in_asyncio(run_python, compiled):
+    code = """
+    import asyncio
+    async def main():
+        press(0.03)
+        loops["scalars"](x)
+    try:
+        asyncio.run(main())
+    except KeyboardInterrupt:
+        print(loops["tensors"](2, x))
+    """
+    assert run_python(INTERRUPTED + code, compiled("loops")) == "[2. 2.]\n"
+
+
+def test_a_handler_that_raises_ends_the_call(run_python, compiled):
+    code = """
+    signal.signal(signal.SIGINT, lambda *_: sys.exit("handled"))
+    for name, inputs in [("tensors", (2**31 - 1, x)), ("scalars", (x,))]:
+        try:
+            press(0.03)
+            loops[name](*inputs)
+        except SystemExit as error:
+            print(error, loops["tensors"](2, x))
+    """
+    assert run_python(INTERRUPTED + code, compiled("loops")) == "handled [2. 2.]\n" * 2
+
+
+def test_a_handler_that_returns_lets_it_go_on_until_a_second_ctrl_c(run_python, compiled):
     code = """
     signal.signal(signal.SIGINT, lambda *_: print("handled"))
     for delays, timeout in ([0.03], 0.2), ([0.1, 0.2], 60):
@@ -125,7 +152,8 @@ def test_with_a_handler_of_ones_own_it_takes_a_second_ctrl_c(run_python, compile
             print(type(error).__name__)
     """
     printed = run_python(INTERRUPTED + code, compiled("loops")).split()
-    assert printed == ["handled", "DeadlineExceededError", "handled", "CancelledError"]
+    assert printed[:3] == ["handled", "DeadlineExceededError", "handled"]
+    assert printed[-1] == "CancelledError"
 
 
 def test_ctrl_c_in_a_host_function(run_python, compiled):
