@@ -36,14 +36,15 @@ Ref<Program> load_program(const plait_module_options& options) {
     if (options.verify_weights != 0) module->verify_weights();
     return make_ref<Program>(std::move(module));
   };
+  const char* const name = options.name != nullptr ? options.name : options.path;
   if (options.data == nullptr) {
     if (options.path == nullptr) reject("options: has neither a path nor data");
-    return program_of(vm::Module::load(options.path));
+    return program_of(vm::Module::load(options.path, name));
   }
   const Ref<Loan> loan = make_ref<Loan>();
-  Ref<Program> program = program_of(
-      vm::Module::borrow({static_cast<const std::byte*>(options.data), options.size},
-                         options.path != nullptr ? options.path : "module in memory", [loan] {}));
+  Ref<Program> program =
+      program_of(vm::Module::borrow({static_cast<const std::byte*>(options.data), options.size},
+                                    name != nullptr ? name : "module in memory", [loan] {}));
   loan->confirm(options.release, options.user_data);
   return program;
 }

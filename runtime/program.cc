@@ -73,6 +73,8 @@ Program::Program(Ref<vm::Module> module) : module_(std::move(module)) {
   info_ = {functions_.size(),  functions_.data(),  device_specs_.size(), device_specs_.data(),
            parameters_.size(), parameters_.data(), imports_.size(),      imports_.data(),
            globals_.size(),    globals_.data()};
+  info_.data = module_->bytes().data();
+  info_.size = module_->bytes().size();
 }
 
 void Program::read_devices() {

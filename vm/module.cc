@@ -58,8 +58,8 @@ std::span<const std::byte> check_header(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-Ref<Module> Module::load(const std::string& path) {
-  Ref<Module> module(new Module(path));
+Ref<Module> Module::load(const std::string& path, std::string_view name) {
+  Ref<Module> module(new Module(name.empty() ? path : std::string(name)));
   module->read(module->file_.emplace(path).bytes());
   return module;
 }
@@ -86,6 +86,7 @@ Module::~Module() {
 }
 
 void Module::read(std::span<const std::byte> bytes) try {
+  bytes_ = bytes;
   const std::span<const std::byte> flatbuffer = check_header(bytes);
   if (flatbuffer.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) damaged("its tables are too large");
   // A table takes at least a word, so only a file that shares tables to inflate itself has more.

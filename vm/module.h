@@ -22,7 +22,7 @@ namespace plait::vm {
 // truncated or damaged.
 class Module final : public Object {
  public:
-  static Ref<Module> load(const std::string& path);
+  static Ref<Module> load(const std::string& path, std::string_view name = {});
   // Uses `bytes`, aligned to 16, in place. `release` runs when they are no longer needed, but only
   // if loading succeeds.
   static Ref<Module> borrow(std::span<const std::byte> bytes, std::string name,
@@ -33,8 +33,9 @@ class Module final : public Object {
   // Reads all the weights, and throws if they are damaged.
   void verify_weights() const;
 
-  // Its path, if it came from a file.
+  // Its path, if it came from a file and was given no other.
   const std::string& name() const { return name_; }
+  std::span<const std::byte> bytes() const { return bytes_; }
   // Equal for equal files. It comes from their stored checksums, so no weights are read for it.
   uint64_t fingerprint() const { return fingerprint_; }
   const schema::ModuleT& contents() const { return contents_; }
@@ -64,6 +65,7 @@ class Module final : public Object {
   void check(const Sealed& segment) const;
 
   std::string name_;
+  std::span<const std::byte> bytes_;
   uint64_t fingerprint_ = 0;
   std::optional<MappedFile> file_;
   std::vector<std::byte> adopted_;

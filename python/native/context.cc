@@ -42,8 +42,15 @@ Owned<Handle> load(plait_error* (*function)(const Options*, Handle**), Options o
   return Owned<Handle>(handle);
 }
 
-Module load_module(const nb::bytes& path, nb::handle contents, bool verify_weights) {
-  return {load(plait_module_load, {.verify_weights = verify_weights}, path, contents)};
+Module load_module(const nb::bytes& path, nb::handle contents, bool verify_weights,
+                   const nb::bytes& name) {
+  const plait_module_options options = {.verify_weights = verify_weights, .name = name.c_str()};
+  return {load(plait_module_load, options, path, contents)};
+}
+
+nb::bytes contents_of(const Module& module) {
+  const plait_module_info& info = *plait_module_describe(module.handle.get());
+  return nb::bytes(info.data, info.size);
 }
 
 Parameters load_parameters(const nb::bytes& path, nb::handle contents, const std::string& scope) {
@@ -175,9 +182,11 @@ const plait_module_info& Context::module(size_t index) const {
 }
 
 void bind_contexts(nb::module_& module) {
-  nb::class_<Module>(module, "Module").def("describe", [](const Module& self) {
-    return description_of(*plait_module_describe(self.handle.get()));
-  });
+  nb::class_<Module>(module, "Module")
+      .def("contents", contents_of)
+      .def("describe", [](const Module& self) {
+        return description_of(*plait_module_describe(self.handle.get()));
+      });
   const nb::class_<Parameters> parameters(module, "Parameters");
   nb::class_<Context>(module, "Context")
       .def(nb::init<nb::tuple, std::vector<std::string>, nb::tuple,
@@ -196,7 +205,7 @@ void bind_contexts(nb::module_& module) {
         return tensor_from_capsule(self.get(), capsule);
       });
 
-  module.def("load_module", load_module, nb::arg(), nb::arg().none(), nb::arg());
+  module.def("load_module", load_module, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("load_parameters", load_parameters, nb::arg(), nb::arg().none(), nb::arg());
   module.def("query_machine", query_machine);
 }

@@ -44,7 +44,7 @@ PendingCall::PendingCall(nb::handle function, Context& context, const plait_func
       done_{semaphore_.get(), 1} {}
 
 void PendingCall::start(nb::handle future) {
-  // Bytecode runs on this thread until it first has to wait.
+  // A device with no threads does its work on this one.
   Interruptible interruptible(token_.get());
   const plait_call request = operands_.request(token_.get());
   Mailbox::Letter* const letter = Mailbox::address(future);

@@ -33,10 +33,13 @@ from plait._session_options import (
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
+    disable_telemetry_events,
     get_all_providers,
     get_available_providers,
     get_device,
+    preload_dlls,
     set_default_logger_severity,
+    set_default_logger_verbosity,
 )
 from plait._state import State
 from plait._types import Device, Signature, TensorInfo
@@ -79,9 +82,12 @@ __all__ = [
     "UnsupportedError",
     "compile",
     "devices",
+    "disable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
     "get_device",
     "load",
+    "preload_dlls",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
 ]

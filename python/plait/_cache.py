@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from plait._errors import Error, InvalidArgumentError
-from plait._module import Module, load
+from plait._module import Module, load_as
 
 _DEFAULT_SIZE = "8GiB"
 _MOST_ENTRIES = 2000
@@ -86,12 +86,12 @@ class Cache:
                 note.write_text(digest)  # One that is half written is not believed.
         return digest
 
-    def find(self, key: str) -> Module | None:
+    def find(self, key: str, name: str) -> Module | None:
         """None if the entry is absent or damaged."""
         path = self._folder / f"{key}.plait"
         try:
             os.utime(path)
-            return load(path, verify_weights=True)
+            return load_as(name, path, verify_weights=True)
         except (OSError, Error):
             return None
 

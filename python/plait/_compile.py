@@ -15,7 +15,7 @@ from plait._cache import Cache
 from plait._errors import CompileError, InternalError
 from plait._fingerprint import COMPILER, fingerprint
 from plait._flags import flags_of
-from plait._module import Module, load
+from plait._module import Module, load_as
 
 _log = logging.getLogger("plait")
 
@@ -83,6 +83,7 @@ class _Compilation:
         self._model = model
         self._flags = flags
         self._temporary_folder = temporary_folder
+        self._name = "the module" if model.parent == Path(temporary_folder) else str(model)
 
     def run(self, output: Path) -> Module:
         model = f"./{self._model}" if str(self._model).startswith("-") else str(self._model)
@@ -109,16 +110,16 @@ class _Compilation:
             print(said, file=sys.stderr)
         elif said:
             _log.info("%s", said)
-        return load(output)
+        return load_as(self._name, output)
 
     def run_through(self, cache: Cache) -> Module:
         key = fingerprint(cache, self._model, self._flags)
         if key is None:
             return self.run(Path(self._temporary_folder, "module.plait"))
-        if (module := cache.find(key)) is not None:
+        if (module := cache.find(key, self._name)) is not None:
             return module
         with cache.turn_to_compile(key):
-            if (module := cache.find(key)) is not None:
+            if (module := cache.find(key, self._name)) is not None:
                 return module
             with cache.scratch() as scratch:
                 output = Path(scratch, "module.plait")

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from plait import _futures, _native
 from plait._conversion import destination_of, input_of
@@ -63,7 +63,6 @@ class Target:
     context: _native.Context
     module: int
     index: int
-    starter: _futures.Starter | None
     host_functions: tuple[Any, ...]  # The extension only borrows them.
 
 
@@ -117,13 +116,18 @@ class Function(_native.Function):
 
     def submit(self, /, *inputs: Any, **named: Any) -> Future[Any]:
         """Starts a call. Cancelling the future cancels it. Until it ends, the inputs are read."""
-        return _futures.submit(self._prepare(inputs, named), self._pack, self._target.starter)
+        return _futures.submit(self._prepare(inputs, named), self._pack)
 
     async def call_async(self, /, *inputs: Any, **named: Any) -> Any:
         """A call for asyncio. Cancelling the task that awaits it cancels it."""
         import asyncio  # It is slow to import, and whoever comes here has done so.
 
         return await asyncio.wrap_future(self.submit(*inputs, **named))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a function cannot be pickled, as it has a context; pickle its plait.Module"
+        )
 
     def __repr__(self) -> str:
         return f"<plait.Function {self.signature}>"

@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -30,10 +29,6 @@ class _Call(Future[Any]):
         if self._process is not _process and self._work is not None:
             raise UnsupportedError("this call was made before a fork, and ends only in the parent")
         return super().result(timeout)
-
-    def start(self) -> None:
-        assert self._work is not None
-        self._work[0].start(self)
 
     def finish(self) -> None:
         assert self._work is not None
@@ -77,54 +72,11 @@ class _Process:
                 ended.pop(0).finish()
 
 
-class Starter:
-    """Starts the calls of one context, on a thread that lasts while there are any to start.
-
-    The runtime runs a call's bytecode on the thread that starts it, until it first has to wait for
-    a device. A long loop of scalars would so hold up the very thread that might cancel it.
-    """
-
-    _LINGER_S = 0.5
-
-    def __init__(self) -> None:
-        self._reset()
-
-    def _reset(self) -> None:
-        self._lock = threading.Lock()
-        self._calls: queue.SimpleQueue[_Call] = queue.SimpleQueue()
-        self._is_running = False
-        self._process = _process
-
-    def start(self, call: _Call) -> None:
-        if self._process is not _process:
-            self._reset()
-        with self._lock:
-            if not self._is_running:
-                threading.Thread(target=self._serve, name="plait-starter", daemon=True).start()
-                self._is_running = True
-            self._calls.put(call)
-
-    def _serve(self) -> None:
-        while True:
-            try:
-                self._calls.get(timeout=self._LINGER_S).start()
-            except queue.Empty:
-                with self._lock:
-                    if self._calls.empty():
-                        self._is_running = False
-                        return
-
-
-def submit(
-    native: _native.PendingCall, pack: Callable[[list[Any]], Any], starter: Starter | None
-) -> Future[Any]:
+def submit(native: _native.PendingCall, pack: Callable[[list[Any]], Any]) -> Future[Any]:
     """`pack` makes the future's result of a list of results."""
     call = _Call(native, pack)
     _process.add(call)
-    if starter is None:
-        call.start()
-    else:
-        starter.start(call)
+    native.start(call)
     return call
 
 

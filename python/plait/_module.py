@@ -2,15 +2,14 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from plait import _native
 from plait._conversion import tensor_of
 from plait._errors import InvalidArgumentError, NotFoundError
 from plait._function import Function, Target, _nanoseconds
-from plait._futures import Starter
 from plait._host_function import HostFunction
 from plait._parameters import Parameters, ParameterSource
 from plait._state import State
@@ -65,6 +64,16 @@ class Module:
             self._main = self.main
         return self._main(*inputs, **named)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.functions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.functions)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy has the code and the weights, and makes a context of its own."""
+        return load, (self._handle.contents(),)
+
     def __repr__(self) -> str:
         return f"<plait.Module {'; '.join(map(str, self.functions.values()))}>"
 
@@ -75,9 +84,14 @@ def load(source: str | os.PathLike[str] | bytes, *, verify_weights: bool = False
     verify_weights: also check the weights for damage, which reads them all.
     """
     if isinstance(source, bytes | bytearray | memoryview):
-        return Module(_native.load_module(b"the module", bytes(source), verify_weights))
-    Path(source).stat()
-    return Module(_native.load_module(os.fsencode(source), None, verify_weights))
+        return Module(_native.load_module(b"", bytes(source), verify_weights, b"the module"))
+    return load_as(os.fspath(source), Path(source), verify_weights)
+
+
+def load_as(name: str, path: Path, verify_weights: bool = False) -> Module:
+    """Errors call it `name`, since the path of a cached or temporary file means little."""
+    path.stat()
+    return Module(_native.load_module(os.fsencode(path), None, verify_weights, os.fsencode(name)))
 
 
 class Context:
@@ -100,14 +114,14 @@ class Context:
         *,
         device: str | Sequence[str] = (),
         parameters: Parameters | ParameterSource | Sequence[Parameters | ParameterSource] = (),
-        link: Iterable[Module] = (),
+        link: Module | Iterable[Module] = (),
         host_functions: Mapping[str, Callable[..., Any]] | None = None,
         seed: int = 0,
         trace: bool = False,
         communicator: Any = None,
         rank_timeout: float | None = None,
     ) -> None:
-        modules = [*link, module]
+        modules = [link, module] if isinstance(link, Module) else [*link, module]
         for each in modules:
             if not isinstance(each, Module):
                 raise TypeError(f"expected a plait.Module, got {type(each).__name__}")
@@ -126,11 +140,9 @@ class Context:
         )
         self._traces = trace
         self.state = State(self._handle, [each._globals for each in modules])
-        # Calls that use state must get in line in the order that they are made.
-        starter = None if self.state else Starter()
         # A later module's function hides an earlier one's of the same name.
         self._targets = {
-            name: (Target(self._handle, position, index, starter, hosts), signature)
+            name: (Target(self._handle, position, index, hosts), signature)
             for position, each in enumerate(modules)
             for index, (name, signature) in enumerate(each.functions.items())
         }
@@ -162,6 +174,15 @@ class Context:
     def serve(self) -> None:
         """On the other ranks: does their part of rank 0's calls, until its context is gone."""
         self._handle.serve()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._targets
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._targets)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a context cannot be pickled; pickle its plait.Module, and make another")
 
     def tensor(self, value: Any, device: int = 0) -> _native.Tensor:
         """A copy of an array or a tensor on a logical device, where calls read it in place."""

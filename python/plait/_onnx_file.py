@@ -115,6 +115,13 @@ def declared_shapes(model: Message) -> dict[str, list[int | str | None]]:
     }
 
 
+def overridable_initializers(model: Message) -> set[str]:
+    """The names of the graph's inputs that have an initializer."""
+    graph = model.child(7)
+    inputs = {value.text(1) for value in graph.each(11)}
+    return inputs.intersection(tensor.text(8) for tensor in graph.each(5))
+
+
 def metadata(model: Message) -> dict[str, Any]:
     """Under the names that ONNX Runtime gives."""
     graph = model.child(7)

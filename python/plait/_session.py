@@ -11,7 +11,7 @@ from typing import Any
 
 from plait import _futures, _onnx_file
 from plait._compile import compile
-from plait._errors import CancelledError, InvalidArgumentError
+from plait._errors import CancelledError, InputTypeError, InvalidArgumentError, UnsupportedError
 from plait._function import Function
 from plait._module import Context
 from plait._ort_value import IOBinding, OrtValue, type_text
@@ -60,6 +60,9 @@ class InferenceSession:
         disabled_optimizers: Any = None,
         enable_fallback: bool = True,
     ) -> None:
+        if not isinstance(sess_options, SessionOptions | None):
+            kind = type(sess_options).__name__
+            raise TypeError(f"sess_options must be a plait.SessionOptions, not {kind}")
         self._options = sess_options or SessionOptions()
         if self._options.optimized_model_filepath:
             refuse("optimized_model_filepath", "it caches what it compiles")
@@ -69,6 +72,7 @@ class InferenceSession:
         try:
             with _onnx_file.open_model(self._source) as model:
                 self._declared = _onnx_file.declared_shapes(model)
+                self._initialized = _onnx_file.overridable_initializers(model)
                 self._metadata = ModelMetadata(**_onnx_file.metadata(model))
         except ValueError as error:
             compile(self._source)  # It says better what is wrong with the file.
@@ -92,6 +96,10 @@ class InferenceSession:
         self._positions = {info.name: i for i, info in enumerate(self._function.signature.outputs)}
         self._providers = {provider: {key: str(value) for key, value in options.items()}}
         self._providers.setdefault(CPU_PROVIDER, {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The copy finds the module in the cache."""
+        return type(self), (self._source, self._options, [*self._providers.items()])
 
     def get_providers(self) -> list[str]:
         return list(self._providers)
@@ -135,9 +143,13 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """The named outputs, or with None all of them."""
-        if run_options is not None or type(input_feed) is not dict:
+        if run_options is not None or type(input_feed) is not dict or type(output_names) is str:
             return self._run(self._function, output_names, input_feed, run_options)
-        results = self._function._run(input_feed)
+        try:
+            results = self._function._run(input_feed)
+        except InputTypeError:
+            self._unwrapped(input_feed)  # It may know better what is wrong.
+            raise
         return [results[self._position(name)] for name in output_names] if output_names else results
 
     def run_async(
@@ -200,6 +212,8 @@ class InferenceSession:
         return self._positions[name]
 
     def _selector(self, names: Sequence[str] | None) -> Callable[[list[Any]], list[Any]]:
+        if isinstance(names, str):
+            raise TypeError(f"output_names must be a list, such as [{names!r}], or None")
         positions = [*map(self._position, names or [])]
         return lambda results: [results[i] for i in positions] if positions else results
 
@@ -210,10 +224,12 @@ class InferenceSession:
         feed: Mapping[str, Any],
         options: RunOptions | None,
     ) -> concurrent.futures.Future[list[Any]]:
-        call = function._prepare((), _unwrapped(feed))
+        call = function._prepare((), self._unwrapped(feed))
         if options is not None and options.terminate:
-            call.cancel()
-        run = _futures.submit(call, self._selector(names), function._target.starter)
+            never_started = concurrent.futures.Future[list[Any]]()
+            never_started.cancel()
+            return never_started
+        run = _futures.submit(call, self._selector(names))
         if options is not None:
             options._govern(run)
         return run
@@ -226,7 +242,7 @@ class InferenceSession:
         options: RunOptions | None,
     ) -> list[Any]:
         if options is None:
-            return self._selector(names)(function._run(_unwrapped(feed)))
+            return self._selector(names)(function._run(self._unwrapped(feed)))
         run = self._submit(function, names, feed, options)
         try:
             return run.result()
@@ -235,6 +251,12 @@ class InferenceSession:
         finally:
             run.cancel()  # For Ctrl-C. It does nothing to one that has ended.
 
-
-def _unwrapped(feed: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: it._value if isinstance(it, OrtValue) else it for name, it in feed.items()}
+    def _unwrapped(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+        if not isinstance(feed, Mapping):
+            raise InputTypeError(f"the feed must be a dict by name, not {type(feed).__name__}")
+        if names := sorted(self._initialized.intersection(feed)):
+            raise UnsupportedError(
+                f"the feed overrides the initializer {names[0]!r}, whose value is compiled in; "
+                "leave it out, or remove it from the model's graph.initializer to make it an input"
+            )
+        return {name: it._value if isinstance(it, OrtValue) else it for name, it in feed.items()}

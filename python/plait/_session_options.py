@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from plait._errors import UnsupportedError
+from plait._errors import InvalidArgumentError, UnsupportedError
 from plait._module import devices
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -152,12 +152,27 @@ def set_default_logger_severity(level: int) -> None:
     """Plait prints nothing at any level."""
 
 
+def set_default_logger_verbosity(level: int) -> None:
+    """Plait prints nothing at any level."""
+
+
+def disable_telemetry_events() -> None:
+    """Plait sends none."""
+
+
+def preload_dlls(*arguments: Any, **named: Any) -> None:
+    """Plait needs no library of CUDA's but the driver."""
+
+
 def choose_provider(
     providers: Providers | None, provider_options: Sequence[Mapping[str, Any]] | None
 ) -> tuple[str, Mapping[str, Any]]:
     """The first that is present, and its options. As in ONNX Runtime, the CPU comes last."""
-    asked = [(each, {}) if isinstance(each, str) else each for each in providers or []]
-    if provider_options:
+    listed = [providers] if isinstance(providers, str) else providers or []
+    asked = [(each, {}) if isinstance(each, str) else each for each in listed]
+    if provider_options and asked:
+        if len(provider_options) != len(asked):
+            raise InvalidArgumentError("provider_options needs one dict for each of the providers")
         asked = [(each[0], options) for each, options in zip(asked, provider_options, strict=True)]
     for name, options in asked:
         if name == CPU_PROVIDER or name in {_PROVIDERS.get(each.kind) for each in devices()}:

@@ -184,3 +184,19 @@ def test_eight_threads(compiled, shared):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
+
+
+def test_modules_and_contexts_list_their_functions(compiled):
+    square = plait.load(compiled("square"))
+    context = plait.Context(plait.load(compiled("twice")), link=square)
+    assert (list(square), list(context)) == (["square"], ["square", "main"])
+    assert "main" in context
+    assert "main" not in square
+
+
+def test_errors_name_the_model_and_not_its_place_in_the_cache(programs, tmp_path):
+    path = tmp_path / "square.pir"
+    path.write_text(programs["square"])
+    for _ in "compiled", "cached":
+        with pytest.raises(plait.UnsupportedError, match=r"square\.pir: .* no code for vulkan"):
+            plait.Context(plait.compile(path), device="vulkan")

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import os
+import pickle
 import weakref
 
 import numpy as np
@@ -106,3 +107,25 @@ def test_a_child_of_fork_works_or_says_why_not(run_python, compiled):
     """
     printed = run_python(code, *map(compiled, ["square", "history", "loops"]))
     assert printed == "(16, 81, 4, True, True) (25, 81, 5, True, True) 12 True\n"
+
+
+def test_a_module_is_pickled_without_its_file_or_its_state(programs):
+    history = plait.compile(programs["history"], cache=False)
+    assert history(1) == 1
+    copy = pickle.loads(pickle.dumps(history))
+    assert (copy(2), history(3)) == (2, 13)
+    for bound in history.context, history.main:
+        with pytest.raises(TypeError, match=r"pickle its plait\.Module"):
+            pickle.dumps(bound)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pool_takes_a_module(run_python, compiled, method):
+    code = """
+    import multiprocessing, sys, plait
+    square = plait.load(sys.argv[1])
+    square([1])
+    with multiprocessing.get_context(sys.argv[2]).Pool(1) as pool:
+        print(*pool.map(square, [[2], [3]]))
+    """
+    assert run_python(code, compiled("square"), method, may_warn=True) == "[4] [9]\n"

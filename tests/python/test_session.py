@@ -1,6 +1,7 @@
 """InferenceSession beside ONNX Runtime's own, and the ONNX backend."""
 
 import dataclasses
+import pickle
 import queue
 import unittest
 from pathlib import Path
@@ -52,6 +53,40 @@ def describing(ort, model):
         session.get_providers(),
         session.get_provider_options(),
     )
+
+
+def test_a_session_may_be_pickled(model):
+    options = plait.SessionOptions()
+    options.add_free_dimension_override_by_name("batch", 3)
+    session = plait.InferenceSession(model, options, providers="CPUExecutionProvider")
+    copy = pickle.loads(pickle.dumps(session))
+    assert copy.get_inputs()[0].shape == [3, 2]
+    assert_array_equal(copy.run(["sum"], FEED), [2 * FEED["x"]])
+
+
+def test_slips_are_named(model):
+    session = plait.InferenceSession(model)
+    with pytest.raises(TypeError, match=r"a list, such as \['sum'\]"):
+        session.run("sum", FEED)
+    with pytest.raises(TypeError, match="a dict by name, not list"):
+        session.run(None, [*FEED.values()])
+    with pytest.raises(TypeError, match="SessionOptions, not list"):
+        plait.InferenceSession(model, ["CPUExecutionProvider"])
+    with pytest.raises(ValueError, match="one dict for each"):
+        plait.InferenceSession(model, providers=["CPUExecutionProvider"], provider_options=[{}, {}])
+
+
+def test_overriding_an_initializer_is_refused_with_the_remedy():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        scale (float[1] x, float[1] w = {2}) => (float[1] y) { y = Mul(x, w) }""")
+    feed = {"x": np.float32([3]), "w": np.float32([5])}
+    session = plait.InferenceSession(model.SerializeToString())
+    assert_array_equal(session.run(None, {"x": feed["x"]}), [[6]])
+    with pytest.raises(plait.UnsupportedError, match=r"initializer 'w'.*graph\.initializer"):
+        session.run(None, feed)
+    del model.graph.initializer[:]
+    assert_array_equal(plait.InferenceSession(model.SerializeToString()).run(None, feed), [[15]])
 
 
 def fixing_a_dimension(ort, model):

@@ -204,6 +204,8 @@ typedef struct plait_module_info {
   const plait_function_info* const* imports;  // What other modules or the application must supply.
   size_t global_count;
   const plait_global_info* const* globals;
+  const void* data;  // The bytes that it was loaded from, from which it can be loaded again.
+  size_t size;
 } plait_module_info;
 
 typedef struct plait_module_options {
@@ -219,6 +221,7 @@ typedef struct plait_module_options {
   void* user_data;
   // Unless 0, the weights are checked for damage too, which reads them all.
   int64_t verify_weights;
+  const char* name;  // Optional: what messages call it, instead of `path`.
 } plait_module_options;
 
 // Loads a module, checking its bytecode and the checksums of all but its weights. A module holds
@@ -627,6 +630,8 @@ PLAIT_MAY_FAIL plait_error* plait_invoke(plait_context* context, const plait_cal
 // The same, but returns without waiting (devices with threads=0 run what is ready before it does).
 // No input is read before `wait` is reached, and `signal` is signalled when the results are
 // computed. They can be passed to other calls at once, with no fence: a call waits for its inputs.
+// This thread runs the start of the bytecode. After some thousands of trips of its loops, a thread
+// of the context takes that over.
 //
 // If this returns an error, nothing was started and `signal` is untouched. Any later failure, also
 // that of `wait` or of an input, fails `signal` and the results with its cause.
