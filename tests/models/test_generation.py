@@ -6,6 +6,7 @@ one. So the whole is what greedy generation gives.
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import onnx
@@ -154,6 +155,18 @@ def test_it_matches_however_it_is_compiled(
     module = compile_model(model, "--state", *device_flags("cpu", "cpu"), "--device=cpu", flag)
     tokens = [step[0, -1].argmax() for step in expected]
     logits, _ = generate(run_tool, module, tmp_path, prompt, tokens)
+    assert reference.worst_error(logits, expected) <= reference.TOLERANCE
+
+
+@pytest.mark.parametrize("placement", ["pipeline", "random:1"])
+def test_it_matches_on_three_ranks(
+    run_tool, compile_model, mpirun, tiny_decoder, tmp_path, placement
+):
+    model, prompt, expected = tiny_decoder
+    devices = ["--device=cpu,threads=1", "--device=cpu,threads=1,memory=private"] * 3
+    module = compile_model(model, "--state", *devices, f"--placement={placement}")
+    tokens = [step[0, -1].argmax() for step in expected]
+    logits, _ = generate(partial(run_tool, prefix=mpirun(3)), module, tmp_path, prompt, tokens)
     assert reference.worst_error(logits, expected) <= reference.TOLERANCE
 
 
