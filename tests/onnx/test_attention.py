@@ -71,3 +71,10 @@ def test_nothing_is_stored_for_each_query_and_key(compile_model, tmp_path, name,
     compile_model(make_model(nodes, 23, **values), *flags)
     (function,) = json.loads(plan.read_text())["functions"]
     assert len(function["dispatches"]) <= 3
+
+
+def test_finding_the_fully_masked_queries_takes_little_gpu_scratch(compile_model):
+    shape = (1, 1, "m", 4)
+    model = make_model("y = Attention<is_causal=1>(q, k, v)", 23, q=shape, k=shape, v=shape)
+    # The compiler refuses what exceeds the budget. A total for every 64 scores would take 64 MiB.
+    compile_model(model, "--device=vulkan,budget=8MiB", "--dim=m=1..32768")

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
@@ -17,6 +18,8 @@ constexpr int64_t kFewestTermsInPiece = 64;
 constexpr int64_t kMostPieces = 1024;
 // A longer sum would lose precision.
 constexpr int64_t kMostSerialTerms = 4096;
+// More would keep no more of a card busy, and only take scratch.
+constexpr int64_t kMostPartialResults = 32 * kAmpleThreads;
 
 // Reduces over `ranges`, one for each of the nest's reduced axes, and stores `count` results.
 void compute_elements(GpuKernelBuilder& builder, const Nest& nest, std::span<const Range> ranges,
@@ -80,6 +83,16 @@ Nest straight_nest(GpuKernelBuilder& builder, const ir::Function& function, ir::
   return nest;
 }
 
+// Along the reduced axis `cut`. Many results have threads enough, so their pieces are longer.
+Expr shortest_piece(const Nest& nest, size_t cut) {
+  ir::Shape others = extents_of(nest.reduced);
+  const Expr extent = std::exchange(others[cut], 1);
+  const Expr results = min(ir::element_count(extents_of(nest.axes)), kMostPartialResults);
+  const Expr longest = floor_div(kMostSerialTerms, max(ir::element_count(others), 1));
+  return max(ceil_div(extent, kMostPieces),
+             min(floor_div(extent * results, kMostPartialResults), longest));
+}
+
 Expr piece_element(GpuKernelBuilder& builder, const Pieces& pieces, const Nest& nest) {
   return builder.element(builder.scratch_at(nest.term.type(), pieces.offset),
                          pieces.variable() * pieces.elements + nest.target.operand(0));
@@ -131,7 +144,7 @@ void lower_columns(DispatchMemory& memory, ir::ValueId value, LoweredKernels& ke
                          extents, {}, [](const Expr& extent) { return extent.interval().max; }) -
                      extents.begin();
   const Expr length =
-      max(ceil_div(extents[cut], kMostPieces),
+      max(shortest_piece(nest, cut),
           memory.choices().within("piece_terms", kFewestTermsInPiece, 8, kMostSerialTerms));
   const Pieces pieces =
       Pieces::reserve(memory, value, ceil_div(extents[cut], length), ir::boolean(true));
