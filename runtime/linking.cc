@@ -25,7 +25,8 @@ std::vector<Link> find_numbered(const std::vector<Link>& offered, std::string_vi
   if (mark == name.npos) return {};
   int64_t left = parse_integer(name.substr(mark + 1)).value_or(0);
   for (const Link& link : offered) {
-    if (link.signature().name == name.substr(0, mark) && left > 0 && --left == 0) return {link};
+    if (link.signature().name != name.substr(0, mark) || left <= 0) continue;
+    if (--left == 0) return {link};
   }
   return {};
 }
