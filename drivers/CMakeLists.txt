@@ -17,9 +17,9 @@ add_subdirectory(mpi/plugin)
 
 if(TARGET cuda_headers)
   target_sources(plait_drivers PRIVATE
-    cuda/api.cc cuda/application_stream.cc cuda/builtins.cc cuda/card.cc cuda/cuda_driver.cc
-    cuda/graph_cache.cc cuda/heap.cc cuda/launches.cc cuda/module.cc cuda/progress.cc cuda/queue.cc
-    cuda/staging.cc cuda/stopwatch.cc)
+    cuda/api.cc cuda/application_stream.cc cuda/builtins.cc cuda/card.cc cuda/channel.cc
+    cuda/cuda_driver.cc cuda/graph_cache.cc cuda/heap.cc cuda/launches.cc cuda/module.cc
+    cuda/nccl.cc cuda/progress.cc cuda/queue.cc cuda/staging.cc cuda/stopwatch.cc)
   target_link_libraries(plait_drivers PRIVATE cuda_headers)
   set_source_files_properties(registry.cc PROPERTIES COMPILE_DEFINITIONS PLAIT_HAS_CUDA)
 endif()

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "hal/fabric.h"
 #include "hal/scheduler.h"
 
 namespace plait::hal {
@@ -59,7 +60,7 @@ void copy_region(const Submission& submission, const Region& from, const Region&
     return queue_copy(submission, *from.buffer, from.offset, *to.buffer, to.offset, bytes);
   }
   // Not every device copies from the host to the host.
-  queue_call(submission, [=] { std::memcpy(host_address(to), host_address(from), bytes); });
+  queue_call(submission, [=] { std::memcpy(address_of(to), address_of(from), bytes); });
 }
 
 // Each member reduces one slice, and then all gather them. So no element is computed twice.
@@ -117,7 +118,7 @@ void require_agreement(std::span<const Terms> parties, uint64_t number) try {
                              kind == Terms::Kind::kMessage ? "message" : "collective", number));
 }
 
-HostCollective::HostCollective(const Submission& submission, const Collective& collective)
+StagedCollective::StagedCollective(const Submission& submission, const Collective& collective)
     : given_(collective),
       source_(staged_if_need_be(submission, given_.source, given_.terms.source_bytes())) {
   if (given_.terms.kind != Terms::Kind::kAllReduce) {
@@ -131,15 +132,25 @@ HostCollective::HostCollective(const Submission& submission, const Collective& c
   steps_ = split_all_reduce({given_.terms, source_, target_});
 }
 
-void HostCollective::load(const Submission& submission) const {
+StagedCollective::StagedCollective(Fabric& fabric, const Collective& collective)
+    : given_(collective), source_(given_.source), target_(given_.target) {
+  const Terms& terms = given_.terms;
+  if (const int64_t bytes = terms.source_bytes())
+    source_ = fabric.place(terms.member, source_, bytes);
+  if (const int64_t bytes = terms.target_bytes())
+    target_ = fabric.place(terms.member, target_, bytes);
+  steps_ = {{terms, source_, target_}};
+}
+
+void StagedCollective::load(const Submission& submission) const {
   copy_region(submission, given_.source, source_, given_.terms.source_bytes());
 }
 
-void HostCollective::store(const Submission& submission) const {
+void StagedCollective::store(const Submission& submission) const {
   copy_region(submission, target_, given_.target, given_.terms.target_bytes());
 }
 
-std::byte* host_address(const Region& region) {
+std::byte* address_of(const Region& region) {
   const Buffer& buffer = *region.buffer;
   if (!buffer.committed()) {
     reject("a collective uses a buffer of {} bytes before its allocation or after its release",

@@ -16,6 +16,8 @@
 
 namespace plait::hal {
 
+class Fabric;
+
 // The bytes of a buffer from an offset on.
 struct Region {
   Region() = default;
@@ -79,17 +81,18 @@ struct Collective {
   Region target;
 };
 
-// A part, recast for channels that move data through the host. Others may use the memory of its
-// steps in place, so that is never the application's, which could be freed after a failure.
-class HostCollective {
+// A part, recast for memory that its channel can use.
+class StagedCollective {
  public:
   static constexpr size_t kMostSteps = 2;
 
-  // Allocates what the source and the target need to be staged in.
-  HostCollective(const Submission& submission, const Collective& collective);
+  // For the host. Others may use the steps' memory in place, so that is never the application's,
+  // which could be freed after a failure. No step is an all-reduce: in each, what is sent only
+  // moves, and is then either placed or reduced by its receiver.
+  StagedCollective(const Submission& submission, const Collective& collective);
+  // For a fabric, in one step.
+  StagedCollective(Fabric& fabric, const Collective& collective);
 
-  // One after another, and none an all-reduce. In each, what is sent only moves, and is then either
-  // placed or reduced by its receiver.
   const std::vector<Collective>& steps() const { return steps_; }
 
   // Each submits one operation: the one before the steps, and the one after.
@@ -104,7 +107,7 @@ class HostCollective {
 };
 
 // For a region of a step that is not empty, once its waits are reached. Throws if it has no memory.
-std::byte* host_address(const Region& region);
+std::byte* address_of(const Region& region);
 
 // The submission of one of the operations that make up `whole`.
 inline Submission stage_of(Submission whole, Timepoints waits, Timepoints signals) {

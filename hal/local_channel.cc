@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "hal/channel.h"
+#include "hal/fabric.h"
 #include "hal/failure.h"
 #include "hal/scheduler.h"
 
@@ -40,7 +41,7 @@ class Lockstep final : public Object {
  private:
   const size_t parties_;
   const Ref<Semaphore> all_ = make_ref<Semaphore>();
-  std::array<std::atomic<size_t>, HostCollective::kMostSteps + 2> arrivals_{};
+  std::array<std::atomic<size_t>, StagedCollective::kMostSteps + 2> arrivals_{};
 };
 
 // One collective. What a party brings is written under the group's lock, and read once all have.
@@ -63,8 +64,8 @@ struct Meeting final : Object {
       if (bytes == 0) continue;
       const Collective& theirs = steps[other][step];
       const std::byte* from =
-          host_address(theirs.source) + theirs.terms.sent_to(parties[seat]).offset;
-      std::byte* to = host_address(own.target) + offset;
+          address_of(theirs.source) + theirs.terms.sent_to(parties[seat]).offset;
+      std::byte* to = address_of(own.target) + offset;
       if (own.terms.reduces()) {
         operands.push_back(from);
       } else if (from != to) {
@@ -72,11 +73,19 @@ struct Meeting final : Object {
       }
     }
     if (operands.empty()) return;
-    reduce(own.terms.reduction, own.terms.type, operands, host_address(own.target),
+    reduce(own.terms.reduction, own.terms.type, operands, address_of(own.target),
            own.terms.received[0]);
   }
 
+  void hand_to(Fabric& fabric) const {
+    std::vector<Collective> parts;
+    parts.reserve(steps.size());
+    for (const std::vector<Collective>& own : steps) parts.push_back(own[0]);
+    fabric.carry(std::move(parts), carried);
+  }
+
   const std::vector<int> parties;
+  const Timepoint carried = {make_ref<Semaphore>(), 1};  // Signalled by a fabric.
   const Ref<Lockstep> lockstep = make_ref<Lockstep>(parties.size());
   std::vector<Terms> terms;
   std::vector<std::vector<Collective>> steps;
@@ -147,12 +156,14 @@ class LocalGroup final : public Object {
 
 class LocalChannel final : public Channel {
  public:
-  LocalChannel(Ref<LocalGroup> group, int member, int size)
-      : Channel(member, size), group_(std::move(group)) {}
+  LocalChannel(Ref<LocalGroup> group, Ref<Fabric> fabric, int member, int size)
+      : Channel(member, size), group_(std::move(group)), fabric_(std::move(fabric)) {}
   ~LocalChannel() override { group_->leave(member()); }
 
   void submit(const Submission& submission, const Collective& collective) override {
-    const HostCollective part(submission, collective);
+    const bool is_carried = fabric_ && fabric_->carries(collective.terms);
+    const StagedCollective part = is_carried ? StagedCollective(*fabric_, collective)
+                                             : StagedCollective(submission, collective);
     const TimelinePool& timelines = submission.affinity.device->scheduler().timelines();
     Timepoint done[] = {{timelines.semaphore(), 1}};
     Timepoint gate[] = {{timelines.semaphore(), 0}};
@@ -168,11 +179,19 @@ class LocalChannel final : public Channel {
       part.load(stage_of(submission, submission.waits, done));
       await_the_others();
       for (size_t step = 0; step < part.steps().size(); ++step) {
-        queue_call(stage_of(submission, gate, done), [=] { meeting->collect(seat, step); });
+        const Submission stage = stage_of(submission, gate, done);
+        if (!is_carried) {
+          queue_call(stage, [=] { meeting->collect(seat, step); });
+        } else if (seat == 0) {
+          queue_call(stage, [meeting, fabric = fabric_] { meeting->hand_to(*fabric); });
+        } else {
+          queue_barrier(stage);
+        }
         await_the_others();
       }
+      const Timepoint filled[] = {*gate, meeting->carried};
       meeting = nullptr;  // It holds the others' buffers, which must go before their signals.
-      part.store(stage_of(submission, gate, done));
+      part.store(stage_of(submission, {filled, is_carried ? 2U : 1U}, done));
       // A party that is cancelled may have its source overwritten while the others still read it.
       // So none succeeds until all have outlasted the reading.
       await_the_others();
@@ -186,17 +205,22 @@ class LocalChannel final : public Channel {
 
  private:
   const Ref<LocalGroup> group_;
+  const Ref<Fabric> fabric_;  // May be null.
 };
 
 }  // namespace
 
 std::vector<Ref<Channel>> open_local_channel(int members) {
+  return open_local_channel(members, nullptr);
+}
+
+std::vector<Ref<Channel>> open_local_channel(int members, const Ref<Fabric>& fabric) {
   if (members < 1) reject("a channel cannot have {} members", members);
   const Ref<LocalGroup> group = make_ref<LocalGroup>(members);
   std::vector<Ref<Channel>> ends;
   ends.reserve(members);
   for (int member = 0; member < members; ++member) {
-    ends.emplace_back(make_ref<LocalChannel>(group, member, members));
+    ends.emplace_back(make_ref<LocalChannel>(group, fabric, member, members));
   }
   return ends;
 }

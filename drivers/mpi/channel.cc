@@ -150,8 +150,8 @@ class Rounds {
   void reduce(const hal::Collective& step, std::vector<hal::Region> operands) {
     hal::queue_call(on_device(), [step, operands = std::move(operands)] {
       std::vector<const std::byte*> sources(operands.size());
-      std::ranges::transform(operands, sources.begin(), hal::host_address);
-      hal::reduce(step.terms.reduction, step.terms.type, sources, hal::host_address(step.target),
+      std::ranges::transform(operands, sources.begin(), hal::address_of);
+      hal::reduce(step.terms.reduction, step.terms.type, sources, hal::address_of(step.target),
                   step.terms.received[0]);
     });
   }
@@ -161,9 +161,8 @@ class Rounds {
     const hal::Region from = step.source + step.terms.sent_to(self_).offset;
     const hal::Region to = step.target + own.offset;
     if (own.bytes == 0 || from == to) return;
-    hal::queue_call(on_device(), [=] {
-      std::memcpy(hal::host_address(to), hal::host_address(from), own.bytes);
-    });
+    hal::queue_call(on_device(),
+                    [=] { std::memcpy(hal::address_of(to), hal::address_of(from), own.bytes); });
   }
 
   const Peers& peers_;
@@ -188,7 +187,7 @@ class RankChannel final : public hal::Channel {
         window_(tags / kKindsOfTag) {}
 
   void submit(const hal::Submission& submission, const hal::Collective& collective) override {
-    const hal::HostCollective part(submission, collective);
+    const hal::StagedCollective part(submission, collective);
     const hal::TimelinePool& timelines = submission.affinity.device->scheduler().timelines();
     std::vector<hal::Timepoint> signals = {{timelines.semaphore(), 1}};
     signals.insert(signals.end(), submission.signals.begin(), submission.signals.end());

@@ -19,6 +19,10 @@ plait_test(conformance_test CUDA
   SOURCES collective_conformance.cc command_conformance.cc conformance.cc pair_conformance.cc
           queue_conformance.cc team.cc
   LIBRARIES hal_test_rig)
+if(TARGET cuda_headers)
+  target_compile_definitions(conformance_test PRIVATE
+    PLAIT_EMULATED_NCCL="${PLAIT_EMULATED_CUDA_DIR}/libemulated_nccl.so")
+endif()
 
 # Open MPI is not built for the sanitizers, and keeps much of what it allocates.
 find_program(PLAIT_MPIRUN mpirun.openmpi DOC "Open MPI's launcher, for the tests")

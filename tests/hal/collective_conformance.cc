@@ -209,7 +209,11 @@ TEST_P(CollectiveConformance, CollectiveTakesTheApplicationsMemory) {
 
 TEST_P(CollectiveConformance, CollectivesChainWithAllocationAndComputeInABlockingCall) {
   constexpr int kRounds = 10;
-  for (Member& m : members) m.source = m.upload(Words(3, m.index));
+  for (Member& m : members) {
+    m.source = m.upload(Words(3, m.index - 1));
+    // One by one, as ThreadSanitizer cannot see how lavapipe's first compilations are ordered.
+    await({m.add(*m.source, 1)});
+  }
   {
     BlockingCall call;
     Points last;

@@ -52,13 +52,16 @@ const Team kTeams[] = {
     {"cards", {"card", "card"}},
     {"vulkan", {"vulkan", "vulkan-staged"}},
     {"cuda", {"cuda:0", "cuda:1"}},
+    {"nccl", {"cuda:0", "cuda:1"}, Team::Link::kNccl},
     {"unlike", {"cpu,threads=1", "vulkan", "cpu,threads=1,memory=private", "cuda:0", "card"}},
     {"wrapped", {kWrapped[0].spec, kWrapped[1].spec, kWrapped[3].spec}},
 };
 
 const Team kTeamsOfRanks[] = {
-    {"cpus", {"cpu,threads=1"}, true},
-    {"unlike", {"card", "cpu,threads=1,memory=private", "cuda:0", "cpu,threads=0"}, true},
+    {"cpus", {"cpu,threads=1"}, Team::Link::kMpi},
+    {"unlike",
+     {"card", "cpu,threads=1,memory=private", "cuda:0", "cpu,threads=0"},
+     Team::Link::kMpi},
 };
 
 std::optional<std::string> absence_of(const Subject& subject) {

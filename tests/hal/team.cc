@@ -1,10 +1,32 @@
 #include "tests/hal/team.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "drivers/cuda/channel.h"
 #include "drivers/mpi/channel.h"
+#include "tests/emulated_cuda/emulator.h"
 
 namespace plait::hal {
+namespace {
+
+// None if there is no NCCL for these cards.
+std::vector<Ref<Channel>> open_through_nccl(
+    [[maybe_unused]] const std::vector<std::unique_ptr<Device>>& devices) {
+#ifdef PLAIT_EMULATED_NCCL
+  std::vector<Device*> cards(devices.size());
+  std::ranges::transform(devices, cards.begin(), [](const auto& device) { return device.get(); });
+  try {
+    return emulated_cuda::Emulator() ? drivers::cuda::open_channel(cards, PLAIT_EMULATED_NCCL)
+                                     : drivers::cuda::open_channel(cards);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kNotFound) throw;
+  }
+#endif
+  return {};
+}
+
+}  // namespace
 
 // The ranks of one test. Rank 0 ends their transport once the others have said that they are done.
 class Company final : public drivers::mpi::Listener {
@@ -36,9 +58,9 @@ Submission Member::next(Points after) {
   return {{device.get()}, waits, {&done, 1}, blocking_call, observer, nullptr, cancellation};
 }
 
-CollectiveConformance::CollectiveConformance() {
+void CollectiveConformance::SetUp() {
   const std::vector<std::string>& specs = GetParam().specs;
-  if (GetParam().is_of_ranks) {
+  if (GetParam().link == Team::Link::kMpi) {
     company_ = make_ref<Company>();
     company_->transport->start(company_);
     constexpr int kTags = 24;  // So few that they are used again.
@@ -46,7 +68,11 @@ CollectiveConformance::CollectiveConformance() {
                          drivers::mpi::open_channel(company_->transport, 100, kTags));
   } else {
     std::vector<std::unique_ptr<Device>> devices = open_together(specs);
-    for (const Ref<Channel>& end : open_local_channel(static_cast<int>(specs.size()))) {
+    const std::vector<Ref<Channel>> ends = GetParam().link == Team::Link::kNccl
+                                               ? open_through_nccl(devices)
+                                               : open_local_channel(static_cast<int>(specs.size()));
+    if (ends.empty()) GTEST_SKIP() << "NCCL is not installed, or its emulator was not built";
+    for (const Ref<Channel>& end : ends) {
       members.emplace_back(std::move(devices[end->member()]), end);
     }
   }

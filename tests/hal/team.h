@@ -15,7 +15,7 @@ namespace plait::hal {
 struct Team {
   std::string name;
   std::vector<std::string> specs;  // One for each member. Ranks take them in turn.
-  bool is_of_ranks = false;
+  enum class Link : uint8_t { kLocal, kNccl, kMpi } link = Link::kLocal;
 };
 inline void PrintTo(const Team& team, std::ostream* stream) { *stream << team.name; }
 
@@ -39,8 +39,9 @@ class Company;
 
 class CollectiveConformance : public testing::TestWithParam<Team> {
  protected:
-  CollectiveConformance();
   ~CollectiveConformance() override;
+
+  void SetUp() override;
 
   void await_all() const;
   // Each must fail with a message that holds `text`.

@@ -10,8 +10,9 @@ target_compile_options(cuda_test_subjects PRIVATE -O0)
 
 if(TARGET cuda_headers)
   plait_test(cuda_driver_test CUDA
-    SOURCES failure_test.cc loading_test.cc replay_test.cc transfer_test.cc
+    SOURCES channel_test.cc failure_test.cc loading_test.cc replay_test.cc transfer_test.cc
     LIBRARIES cuda_headers hal_test_rig)
   target_compile_definitions(cuda_driver_test PRIVATE
+    PLAIT_EMULATED_NCCL="${PLAIT_EMULATED_CUDA_DIR}/libemulated_nccl.so"
     PLAIT_PTXAS="${PLAIT_PTXAS}" PLAIT_CUDA_STUB="${PLAIT_CUDA_HEADERS}/../lib64/stubs/libcuda.so")
 endif()
