@@ -68,6 +68,9 @@ def race(
     name = trial.model
     model = models.fetch(name)
     inputs = reference.make_inputs(model, trial.extents)
+    for array in inputs.values():
+        if array.dtype.kind == "f":
+            array *= trial.deviation
     expected = reference.expected_outputs(model, inputs)
     scores = {contender.name: Score() for contender in contenders}
     with suite.scratch_folder() as folder:

@@ -15,6 +15,8 @@ class Trial:
     extents: Mapping[str, int] = field(default_factory=dict)
     # The targets with narrower weights, against the peers in f32.
     most_with_weights: Mapping[str, float] = field(default_factory=dict)
+    # Of its random inputs. A decoder is chaotic on caches of loud noise, as it is not on real ones.
+    deviation: float = 1
 
 
 MAIN = {
@@ -26,7 +28,7 @@ MAIN = {
     "minilm-8x61": Trial("minilm", 0.95, {"batch_size": 8, "sequence_length": 61}),
     "bert-base": Trial("bert-base", 0.9),
     "vit-base": Trial("vit-base", 0.9),
-    "gpt2-step": Trial("gpt2-step", 1.0, most_with_weights={"f16": 0.6, "int8": 0.4}),
+    "gpt2-step": Trial("gpt2-step", 1.0, most_with_weights={"f16": 0.6, "int8": 0.4}, deviation=0.1),
 }
 TRIALS = MAIN | {name: Trial(name, 1.25) for name in FURTHER}
 MOST_FURTHER_MEAN = 1.0

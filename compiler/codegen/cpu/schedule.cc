@@ -213,7 +213,8 @@ ContractionSchedule schedule_contraction(const Contraction& contraction, const C
         std::max(schedule.block_rows, round_up(kFewestBlockRows, schedule.tile.rows));
   }
   schedule.widens_blocks = contraction.has_narrow_weights() && !target.converts_beside_products;
-  schedule.shares_panels = columns * taps > rows;
+  // In a tie, a core then reads the panels that it may just have packed.
+  schedule.shares_panels = columns * taps >= rows;
   return schedule;
 }
 

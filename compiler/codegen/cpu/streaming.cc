@@ -19,6 +19,7 @@ constexpr int64_t kStreamedTensorBytes = int64_t{32} << 20;
 // A line that is written partly past the caches is slow, so runs must be much longer than lines.
 constexpr int64_t kStreamedRunBytes = 1024;
 constexpr int64_t kStreamedLineBytes = 64;
+constexpr int64_t kStreamedDistanceBytes = 4096;
 
 // A loop over the whole vectors of a row.
 struct RowPass {
@@ -123,7 +124,7 @@ class Streamer {
     const RowPass& reader = passes_[first];
     std::vector<RowPass> later(passes_.begin() + static_cast<ptrdiff_t>(first) + 1, passes_.end());
     std::erase_if(later, [&](const RowPass& pass) { return pass.length() != reader.length(); });
-    if (later.empty()) return;
+    if (later.empty()) return fetch_within(load, reader);
 
     const Expr ahead = new_local(ElementType::kI64, kernel_.buffers[load.id()].address);
     const Expr next = substitute(load.operand(0), reader.lanes->variable.id(), reader.loop->end);
@@ -137,6 +138,15 @@ class Streamer {
         additions_[pass.lanes].emplace_back(Prefetch{ahead + line});
       additions_[pass.lanes].emplace_back(Assign{ahead, ahead + bytes});
     }
+  }
+
+  // A single pass, as of a sum, keeps more lines in flight than the hardware would ask for.
+  void fetch_within(const Expr& load, const RowPass& reader) {
+    if (!is_true(is_large(load.id()))) return;
+    const Expr ahead = ir::address(load.id(), load.operand(0)) + kStreamedDistanceBytes;
+    const int64_t bytes = reader.lanes->width * size_of(load.type());
+    for (int64_t line = 0; line < bytes; line += kStreamedLineBytes)
+      additions_[reader.lanes].emplace_back(Prefetch{ahead + line});
   }
 
   void write_past_caches(const RowPass& pass) {

@@ -152,7 +152,8 @@ class KernelEmitter {
   }
 
   void operator()(const Prefetch& prefetch) {
-    Value* address = builder_.CreateIntToPtr(evaluate(prefetch.address), builder_.getPtrTy());
+    Value* address =
+        builder_.CreateIntToPtr(evaluate_first_lane(prefetch.address), builder_.getPtrTy());
     // For reading, into the second level, as data.
     builder_.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
