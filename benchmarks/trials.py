@@ -28,7 +28,9 @@ MAIN = {
     "minilm-8x61": Trial("minilm", 0.95, {"batch_size": 8, "sequence_length": 61}),
     "bert-base": Trial("bert-base", 0.9),
     "vit-base": Trial("vit-base", 0.9),
-    "gpt2-step": Trial("gpt2-step", 1.0, most_with_weights={"f16": 0.6, "int8": 0.4}, deviation=0.1),
+    "gpt2-step": Trial(
+        "gpt2-step", 1.0, most_with_weights={"f16": 0.6, "int8": 0.4}, deviation=0.1
+    ),
 }
 TRIALS = MAIN | {name: Trial(name, 1.25) for name in FURTHER}
 MOST_FURTHER_MEAN = 1.0

@@ -47,18 +47,16 @@ def field(name, schedule):
     return re.search(rf"^{name}: (.*)", schedule, re.MULTILINE)[1]
 
 
-def test_tuning_replaces_a_poor_schedule_and_keeps_other_lines(build, run_module, tmp_path):
+def test_a_tuned_module_is_right_and_repeatable_and_other_lines_stay(build, run_module, tmp_path):
     _, schedule = build()
     site = f"{field('target', schedule)} {field('key', schedule)}"
     file = tmp_path / "model.tuning"
     others = "# Mine.\nplait-tuning 1\nvulkan 0123456789abcdef team=8  # Also mine.\n"
     file.write_text(f"{others}{site} vector_axis=0\n")
 
-    # Vectors are many times as fast, however busy the machine is.
-    said, schedule = build("--tune")
-    assert "kept 1" in said
-    assert "lanes along" in schedule
-    assert re.fullmatch(rf"{others}{site} .*vector_axis=1  # \d+% less on .*\n", file.read_text())
+    # What wins is up to the clock. search_test.cc checks the search without one.
+    build("--tune")
+    assert re.fullmatch(rf"{others}{site} .*\n", file.read_text())
     tuned = (tmp_path / "model.plait").read_bytes()
     [y] = run_module(tmp_path / "model.plait", {"x": X})
     np.testing.assert_allclose(y, np.tanh(X) * np.exp(X), rtol=1e-5, atol=1e-6)
