@@ -7,6 +7,7 @@ benchmarks.reference makes inputs, gives ONNX Runtime's results, and says what m
 
 import itertools
 import re
+import signal
 import subprocess
 import sys
 
@@ -17,6 +18,8 @@ from benchmarks import models, tools
 
 
 def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     tools.use_emulated_cuda()
     sys.path.insert(0, str(tools.build_folder() / "python"))
 
