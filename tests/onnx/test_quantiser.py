@@ -11,10 +11,11 @@ from onnxruntime.quantization import QuantFormat, QuantType
 from benchmarks import reference
 from tests.onnx.graphs import make_model, weights
 
+# The mean of an even number of steps is often a tie, which the order of the sum would decide.
 NETWORK = (
     "c = Conv<pads=[1,1,1,1]>(x, w, b); r = Relu(c); d = Conv<group=8,pads=[1,1,1,1]>(r, v);"
-    "s = Sigmoid(d); m = Mul(s, d); a = Add(m, r); p = MaxPool<kernel_shape=[2,2]>(a);"
-    "q = AveragePool<kernel_shape=[2,2]>(a); j = Concat<axis=1>(p, q); l = LeakyRelu(j);"
+    "s = Sigmoid(d); m = Mul(s, d); a = Add(m, r); p = MaxPool<kernel_shape=[3,3]>(a);"
+    "q = AveragePool<kernel_shape=[3,3]>(a); j = Concat<axis=1>(p, q); l = LeakyRelu(j);"
     "g = GlobalAveragePool(l); f = Flatten(g); h = Gemm(f, u, e); y = MatMul(h, t);"
     "y2 = Softmax(y)"
 )
