@@ -120,6 +120,11 @@ class Streamer {
     return loads;
   }
 
+  void prefetch_in(const RowPass& pass, const Expr& address, int64_t bytes) {
+    for (int64_t line = 0; line < bytes; line += kStreamedLineBytes)
+      additions_[pass.lanes].emplace_back(Prefetch{address + line});
+  }
+
   void fetch_ahead(const Expr& load, size_t first) {
     const RowPass& reader = passes_[first];
     std::vector<RowPass> later(passes_.begin() + static_cast<ptrdiff_t>(first) + 1, passes_.end());
@@ -134,8 +139,7 @@ class Streamer {
     for (const RowPass& pass : later) {
       const auto whole = static_cast<double>(pass.lanes->width * size_of(load.type()));
       const auto bytes = static_cast<int64_t>(std::ceil(whole * pass.cost() / total));
-      for (int64_t line = 0; line < bytes; line += kStreamedLineBytes)
-        additions_[pass.lanes].emplace_back(Prefetch{ahead + line});
+      prefetch_in(pass, ahead, bytes);
       additions_[pass.lanes].emplace_back(Assign{ahead, ahead + bytes});
     }
   }
@@ -144,9 +148,7 @@ class Streamer {
   void fetch_within(const Expr& load, const RowPass& reader) {
     if (!is_true(is_large(load.id()))) return;
     const Expr ahead = ir::address(load.id(), load.operand(0)) + kStreamedDistanceBytes;
-    const int64_t bytes = reader.lanes->width * size_of(load.type());
-    for (int64_t line = 0; line < bytes; line += kStreamedLineBytes)
-      additions_[reader.lanes].emplace_back(Prefetch{ahead + line});
+    prefetch_in(reader, ahead, reader.lanes->width * size_of(load.type()));
   }
 
   void write_past_caches(const RowPass& pass) {
