@@ -13,7 +13,7 @@
 #include "hal/device.h"
 #include "hal/fence.h"
 #include "runtime/info_list.h"
-#include "runtime/job.h"
+#include "runtime/job/job.h"
 #include "runtime/program.h"
 
 namespace plait::runtime {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "drivers/registry.h"
-#include "runtime/call.h"
-#include "runtime/hal_imports.h"
+#include "runtime/call/call.h"
+#include "runtime/imports/hal_imports.h"
 
 namespace plait::runtime {
 namespace {

@@ -10,13 +10,13 @@
 #include "base/ref.h"
 #include "hal/observer.h"
 #include "runtime/binding.h"
-#include "runtime/budget_line.h"
-#include "runtime/hal_imports.h"
+#include "runtime/call/budget_line.h"
+#include "runtime/call/watch.h"
 #include "runtime/handles.h"
+#include "runtime/imports/hal_host.h"
 #include "runtime/linking.h"
 #include "runtime/log.h"
-#include "runtime/state.h"
-#include "runtime/watch.h"
+#include "runtime/state/state.h"
 
 namespace plait::runtime {
 
@@ -35,7 +35,8 @@ class Context final : public Object, public plait_context {
   // Dependencies first.
   const std::vector<std::unique_ptr<LinkedModule>>& modules() const { return modules_; }
   // That of the last module, which has all the devices.
-  const Binding& binding() const { return *modules_.back()->binding; }
+  const Ref<Binding>& shared_binding() const { return modules_.back()->binding; }
+  const Binding& binding() const { return *shared_binding(); }
   hal::Observer* observer() const { return observer_.get(); }
   // Where host functions run. It exists only if there are some.
   hal::Device& host_device() const { return *host_device_; }

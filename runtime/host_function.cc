@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/hal_abi.h"
 #include "base/text.h"
-#include "runtime/input_check.h"
+#include "runtime/call/input_check.h"
 
 namespace plait::runtime {
 namespace {

@@ -11,9 +11,9 @@
 
 #include "base/ref.h"
 #include "runtime/binding.h"
+#include "runtime/call/watch.h"
 #include "runtime/handles.h"
 #include "runtime/tensor.h"
-#include "runtime/watch.h"
 #include "vm/module.h"
 
 namespace plait::runtime {

@@ -7,7 +7,7 @@
 #include "base/element_type.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "runtime/state_pieces.h"
+#include "runtime/state/state_pieces.h"
 #include "runtime/tensor.h"
 
 namespace plait::runtime {
@@ -65,15 +65,23 @@ Program::Program(Ref<vm::Module> module) : module_(std::move(module)) {
     read_functions();
     read_devices();
     read_parameters();
-    read_links();
+    read_imports();
+    read_globals();
   } catch (const Error& error) {
     fail(ErrorCode::kDataLoss, "{}: the module is damaged: {}", module_->name(), error.what());
   }
-  info_ = {functions_.size(),  functions_.data(),  device_specs_.size(), device_specs_.data(),
-           parameters_.size(), parameters_.data(), imports_.size(),      imports_.data(),
-           globals_.size(),    globals_.data()};
-  info_.data = module_->bytes().data();
-  info_.size = module_->bytes().size();
+  info_ = {.function_count = functions_.size(),
+           .functions = functions_.data(),
+           .device_count = device_specs_.size(),
+           .device_specs = device_specs_.data(),
+           .parameter_count = parameters_.size(),
+           .parameters = parameters_.data(),
+           .import_count = imports_.size(),
+           .imports = imports_.data(),
+           .global_count = globals_.size(),
+           .globals = globals_.data(),
+           .data = module_->bytes().data(),
+           .size = module_->bytes().size()};
 }
 
 void Program::read_functions() {
@@ -124,7 +132,7 @@ void Program::read_parameters() {
   }
 }
 
-void Program::read_links() {
+void Program::read_imports() {
   const schema::ProgramT& program = module_->program();
   for (const auto& import : program.imports) imports_.add(*import, -1);
   for (const auto& signature : program.signatures) {
@@ -137,6 +145,10 @@ void Program::read_links() {
       reject("import {} on device {} does not exist", pinned->callee, pinned->device);
     }
   }
+}
+
+void Program::read_globals() {
+  const schema::ProgramT& program = module_->program();
   const std::vector<bool> is_piece = find_pieces(program);
   for (size_t index = 0; index < program.state.size(); ++index) {
     const auto& variable = program.state[index];

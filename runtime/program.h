@@ -71,7 +71,8 @@ class Program final : public Object, public plait_module {
   void read_functions();
   void read_devices();
   void read_parameters();
-  void read_links();
+  void read_imports();
+  void read_globals();
 
   Ref<vm::Module> module_;
   InfoList<plait_function_info, Function> functions_;

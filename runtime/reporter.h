@@ -9,8 +9,8 @@
 
 #include "hal/observer.h"
 #include "plait/plait.h"
+#include "runtime/job/relay.h"
 #include "runtime/program.h"
-#include "runtime/relay.h"
 #include "runtime/trace/recording.h"
 
 namespace plait::runtime {

@@ -32,7 +32,7 @@ struct Distribution {
   bool operator==(const Distribution&) const = default;
 };
 
-// For Distribution::Cut::bounds. runtime/state_pieces.cc has the same formula.
+// For Distribution::Cut::bounds. runtime/state/state_pieces.cc has the same formula.
 ir::Shape bounds_of(const ir::Sharding::Cut& cut, const ir::Expr& extent);
 // Where the op cannot be split along an axis, the pieces are copies.
 Distribution distribution_of(const ir::Op& op, const ir::Sharding& sharding, int device_count);
