@@ -32,16 +32,15 @@ std::unique_ptr<hal::Device> open_host_thread() {
 
 }  // namespace
 
-Context::Context(const Parts& parts, std::span<const DeviceSpec> overrides,
-                 const std::vector<Ref<ParameterFile>>& files, Ref<hal::Observer> observer,
-                 Job* job)
+Context::Context(const Parts& parts, Ref<hal::Observer> observer, Job* job)
     : observer_(std::move(observer)) {
   const std::vector<std::vector<Link>> links = link_imports(parts);
-  const auto parameters = find_parameters(parts.programs, files);
+  const auto parameters = find_parameters(parts.programs, parts.parameter_files);
   for (size_t i = 0; job != nullptr && i < parameters.size(); ++i) {
     job->compare_parameters(*parts.programs[i]->module(), *parameters[i]);
   }
-  const std::vector<Ref<Binding>> bindings = Binding::bind(parts.programs, overrides, job);
+  const std::vector<Ref<Binding>> bindings =
+      Binding::bind(parts.programs, parts.device_overrides, job);
   std::vector<size_t> first_globals = {0};
   for (const Ref<Program>& program : parts.programs) {
     first_globals.push_back(first_globals.back() + program->module()->program().state.size());
@@ -79,10 +78,9 @@ hal::Device& Context::memory_device() {
   return *memory_device_;
 }
 
-Ref<Context> Context::create(const Parts& parts, std::span<const DeviceSpec> overrides,
-                             const std::vector<Ref<ParameterFile>>& files,
-                             Ref<hal::Observer> observer, Job* job, plait_cancel_token* token) {
-  Ref<Context> context(new Context(parts, overrides, files, std::move(observer), job));
+Ref<Context> Context::create(const Parts& parts, Ref<hal::Observer> observer, Job* job,
+                             plait_cancel_token* token) {
+  Ref<Context> context(new Context(parts, std::move(observer), job));
   for (size_t i = 0; i < context->modules_.size(); ++i) {
     if (!context->modules_[i]->instance.initialized()) Call::initialize(*context, i, token);
   }

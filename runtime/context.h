@@ -3,10 +3,8 @@
 
 #include <memory>
 #include <mutex>
-#include <span>
 #include <vector>
 
-#include "base/device_spec.h"
 #include "base/ref.h"
 #include "hal/observer.h"
 #include "runtime/binding.h"
@@ -27,9 +25,8 @@ class Context final : public Object, public plait_context {
  public:
   // Binds the devices, and runs the modules' initializers on this thread. `observer`, `job` and
   // `token` may be null.
-  static Ref<Context> create(const Parts& parts, std::span<const DeviceSpec> overrides,
-                             const std::vector<Ref<ParameterFile>>& files,
-                             Ref<hal::Observer> observer, Job* job, plait_cancel_token* token);
+  static Ref<Context> create(const Parts& parts, Ref<hal::Observer> observer, Job* job,
+                             plait_cancel_token* token);
   ~Context() override;
 
   // Dependencies first.
@@ -58,8 +55,7 @@ class Context final : public Object, public plait_context {
  private:
   friend class Call;
 
-  Context(const Parts& parts, std::span<const DeviceSpec> overrides,
-          const std::vector<Ref<ParameterFile>>& files, Ref<hal::Observer> observer, Job* job);
+  Context(const Parts& parts, Ref<hal::Observer> observer, Job* job);
 
   const Ref<hal::Observer> observer_;
   Ref<Job> job_;

@@ -19,6 +19,8 @@ namespace plait::runtime {
 struct Parts {
   std::vector<Ref<Program>> programs;  // Dependencies first. There is at least one.
   std::vector<Ref<HostFunction>> host_functions;
+  std::vector<DeviceSpec> device_overrides;  // As for Binding::bind.
+  std::vector<Ref<ParameterFile>> parameter_files;
 };
 
 // What an import stands for: a host function, or else a function of an earlier program.

@@ -3,12 +3,15 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <new>
 #include <span>
 #include <string_view>
+#include <type_traits>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/ref.h"
 #include "hal/failure.h"
 #include "runtime/handles.h"
@@ -39,34 +42,62 @@ T& required(T* pointer, std::string_view name) {
   return *pointer;
 }
 
+// A list of the caller's. It may be null if it is empty.
+template <typename T>
+std::span<T> listed(T* items, size_t count, std::string_view name) {
+  return {count != 0 ? &required(items, name) : nullptr, count};
+}
+
+inline std::span<const int64_t> checked_shape(const int64_t* shape, size_t rank,
+                                              std::string_view name) {
+  if (rank > limits::kAxes) {
+    fail(ErrorCode::kResourceExhausted, "{}: {} axes are more than the limit of {}", name, rank,
+         limits::kAxes);
+  }
+  return listed(shape, rank, name);
+}
+
+// The size that each struct had when it was first released, which stays as it is when that grows.
+template <typename Struct>
+constexpr size_t kFirstSize = 0;
+#define PLAIT_FIRST_SIZE(Struct, last_field) \
+  template <>                                \
+  inline constexpr size_t kFirstSize<Struct> = offsetof(Struct, last_field) + sizeof(uint64_t)
+PLAIT_FIRST_SIZE(plait_module_options, name);
+PLAIT_FIRST_SIZE(plait_parameters_options, user_data);
+PLAIT_FIRST_SIZE(plait_host_function, user_data);
+PLAIT_FIRST_SIZE(plait_context_options, cancel_token);
+PLAIT_FIRST_SIZE(plait_tensor_view, size);
+PLAIT_FIRST_SIZE(plait_call, donated);
+#undef PLAIT_FIRST_SIZE
+
+// Throws unless some release could have a struct of that size. One that the caller has forgotten to
+// set must not decide how much of its memory is read.
 template <typename Struct>
 Struct& sized(Struct* pointer, std::string_view name) {
-  if (required(pointer, name).struct_size < sizeof(Struct)) {
-    reject("{}: struct_size is {}; set it to the struct's sizeof", name, pointer->struct_size);
+  constexpr size_t kLeastSize = kFirstSize<std::remove_const_t<Struct>>, kMostSize = 1024;
+  static_assert(kLeastSize != 0);
+  const size_t size = required(pointer, name).struct_size;
+  if (size < kLeastSize || size > kMostSize || size % alignof(Struct) != 0) {
+    reject("{}: struct_size is {}; set it to the struct's sizeof", name, size);
   }
   return *pointer;
 }
 
-// A newer caller may pass a larger struct, so long as it leaves the new fields at their defaults.
+// A copy of the caller's struct. The fields that an older caller lacks are zero. A newer caller
+// must have left those that this library lacks at zero.
 template <typename Struct>
-const Struct& understood(const Struct* pointer, std::string_view name) {
-  const std::span bytes(reinterpret_cast<const char*>(pointer), sized(pointer, name).struct_size);
-  if (std::ranges::any_of(bytes.subspan(sizeof(Struct)), [](char byte) { return byte != 0; })) {
+Struct read_struct(const Struct* pointer, std::string_view name) {
+  const size_t size = sized(pointer, name).struct_size;
+  if (size == sizeof(Struct)) return *pointer;
+  const std::span bytes(reinterpret_cast<const char*>(pointer), size);
+  const size_t known = std::min(size, sizeof(Struct));
+  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
     fail(ErrorCode::kUnsupported, "{}: sets fields that Plait {} does not have", name,
          PLAIT_VERSION);
   }
-  return *pointer;
-}
-
-// An older caller knows less of the struct, but `first_size` at least. The rest takes its defaults.
-template <typename Struct>
-Struct completed(const Struct* pointer, std::string_view name, size_t first_size) {
-  const size_t size = required(pointer, name).struct_size;
-  if (size < first_size || size >= sizeof(Struct) || size % alignof(Struct) != 0) {
-    return understood(pointer, name);
-  }
   Struct whole = {};
-  std::memcpy(&whole, pointer, size);
+  std::memcpy(&whole, pointer, known);
   return whole;
 }
 

@@ -23,10 +23,6 @@
 namespace plait::runtime {
 namespace {
 
-plait_call understood_call(const plait_call* call) {
-  return completed(call, "call", offsetof(plait_call, timeout_ns));
-}
-
 Ref<HostFunction> adopt_host_function(const plait_host_function& given, const Ref<Loan>& loan) {
   if (given.call == nullptr) reject("a host function's call is NULL");
   const auto body = [given, loan](HostCall& call) {
@@ -39,32 +35,37 @@ Ref<HostFunction> adopt_host_function(const plait_host_function& given, const Re
                                 &required(given.signature, "a host function's signature"), body);
 }
 
+// `loans` gets one for each host function.
+Parts parts_of(Program& program, const plait_context_options& options,
+               std::vector<Ref<Loan>>& loans) {
+  Parts parts;
+  for (plait_module* module :
+       listed(options.dependencies, options.dependency_count, "dependencies")) {
+    parts.programs.emplace_back(static_cast<Program*>(&required(module, "a dependency")));
+  }
+  parts.programs.emplace_back(&program);
+  for (const plait_host_function* given :
+       listed(options.host_functions, options.host_function_count, "host_functions")) {
+    parts.host_functions.push_back(adopt_host_function(read_struct(given, "a host function"),
+                                                       loans.emplace_back(make_ref<Loan>())));
+  }
+  for (const char* text : listed(options.device_specs, options.device_count, "device_specs")) {
+    parts.device_overrides.push_back(DeviceSpec::parse(&required(text, "a device spec")));
+  }
+  for (plait_parameters* file :
+       listed(options.parameter_files, options.parameter_file_count, "parameter_files")) {
+    parts.parameter_files.emplace_back(
+        static_cast<ParameterFile*>(&required(file, "a parameter file")));
+  }
+  return parts;
+}
+
 // `job` may be null.
 Ref<Context> create_context(Program& program, const plait_context_options& options,
                             const Ref<Job>& job) {
   if (options.cancel_token != nullptr) usable<CancelToken>(options.cancel_token, "token");
-  Parts parts;
-  for (size_t i = 0; i < options.dependency_count; ++i) {
-    plait_module* module = (&required(options.dependencies, "dependencies"))[i];
-    parts.programs.emplace_back(static_cast<Program*>(&required(module, "a dependency")));
-  }
-  parts.programs.emplace_back(&program);
   std::vector<Ref<Loan>> loans;
-  for (size_t i = 0; i < options.host_function_count; ++i) {
-    const plait_host_function* given = (&required(options.host_functions, "host_functions"))[i];
-    parts.host_functions.push_back(adopt_host_function(understood(given, "a host function"),
-                                                       loans.emplace_back(make_ref<Loan>())));
-  }
-  std::vector<DeviceSpec> specs;
-  for (size_t i = 0; i < options.device_count; ++i) {
-    const char* text = (&required(options.device_specs, "device_specs"))[i];
-    specs.push_back(DeviceSpec::parse(&required(text, "a device spec")));
-  }
-  std::vector<Ref<ParameterFile>> files;
-  for (size_t i = 0; i < options.parameter_file_count; ++i) {
-    plait_parameters* file = (&required(options.parameter_files, "parameter_files"))[i];
-    files.emplace_back(static_cast<ParameterFile*>(&required(file, "a parameter file")));
-  }
+  const Parts parts = parts_of(program, options, loans);
   const bool is_observed =
       options.on_dispatch != nullptr || options.on_operation != nullptr || options.trace_limit > 0;
   Job::Terms terms = {options.seed, is_observed};
@@ -73,8 +74,7 @@ Ref<Context> create_context(Program& program, const plait_context_options& optio
   if (is_observed || terms.is_observed) {
     reporter = make_ref<Reporter>(parts.programs, options, job ? job->relay() : nullptr);
   }
-  Ref<Context> context =
-      Context::create(parts, specs, files, reporter, job.get(), options.cancel_token);
+  Ref<Context> context = Context::create(parts, reporter, job.get(), options.cancel_token);
   if (job) job->begin(reporter);
   context->adopt(job);
   if (reporter) reporter->restart_trace();  // Only now, to leave out loading.
@@ -127,11 +127,10 @@ plait_error* plait_context_create(plait_module* module, const plait_context_opti
                                   plait_context** context) {
   return guarded([&] {
     plait_context*& result = required(context, "context");
-    constexpr size_t kFirstSize = offsetof(plait_context_options, on_operation);
-    result = create_context(static_cast<Program&>(required(module, "module")),
-                            options != nullptr ? completed(options, "options", kFirstSize)
-                                               : plait_context_options{})
-                 .leak();
+    auto& program = static_cast<Program&>(required(module, "module"));
+    const auto given =
+        options != nullptr ? read_struct(options, "options") : plait_context_options{};
+    result = create_context(program, given).leak();
   });
 }
 
@@ -220,12 +219,14 @@ void plait_cancel(plait_cancel_token* token) {
 }
 
 plait_error* plait_invoke(plait_context* context, const plait_call* call) {
-  return guarded([&] { Call::invoke(usable<Context>(context, "context"), understood_call(call)); });
+  return guarded(
+      [&] { Call::invoke(usable<Context>(context, "context"), read_struct(call, "call")); });
 }
 
 plait_error* plait_invoke_async(plait_context* context, const plait_call* call, plait_fence wait,
                                 plait_fence signal) {
   return guarded([&] {
-    Call::invoke_async(usable<Context>(context, "context"), understood_call(call), wait, signal);
+    Call::invoke_async(usable<Context>(context, "context"), read_struct(call, "call"), wait,
+                       signal);
   });
 }

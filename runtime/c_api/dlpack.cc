@@ -106,8 +106,7 @@ Ref<TensorHandle> view_dlpack(plait_context* context, const DLTensor& given, uin
                               const Ref<Loan>& loan) {
   const ElementType type = type_from_dlpack(given.dtype, flags);
   if (given.ndim < 0) reject("DLPack: the rank is {}", given.ndim);
-  const std::span<const int64_t> shape(
-      given.ndim != 0 ? &required(given.shape, "DLPack: the shape") : nullptr, given.ndim);
+  const std::span shape = checked_shape(given.shape, given.ndim, "DLPack: the shape");
   const int64_t bytes = byte_size(type, shape);
   if (bytes != 0) required(static_cast<std::byte*>(given.data), "DLPack: the data");
   const uint64_t address = reinterpret_cast<uintptr_t>(given.data) + given.byte_offset;

@@ -87,8 +87,7 @@ void plait_machine_release(const plait_machine_info* machine) {
 plait_error* plait_module_load(const plait_module_options* options, plait_module** module) {
   return guarded([&] {
     plait_module*& result = required(module, "module");
-    constexpr size_t kFirstSize = offsetof(plait_module_options, verify_weights);
-    result = load_program(completed(options, "options", kFirstSize)).leak();
+    result = load_program(read_struct(options, "options")).leak();
   });
 }
 
@@ -111,7 +110,7 @@ plait_error* plait_parameters_load(const plait_parameters_options* options,
                                    plait_parameters** parameters) {
   return guarded([&] {
     plait_parameters*& result = required(parameters, "parameters");
-    result = load_parameters(understood(options, "options")).leak();
+    result = load_parameters(read_struct(options, "options")).leak();
   });
 }
 

@@ -14,10 +14,6 @@ ElementType checked_type(plait_element_type code) {
   return *type;
 }
 
-std::span<const int64_t> checked_shape(size_t rank, const int64_t* shape) {
-  return {rank != 0 ? &required(shape, "shape") : nullptr, rank};
-}
-
 const Ref<Binding>& binding_with(plait_context* context, int64_t device) {
   const Ref<Binding>& binding = usable<Context>(context, "context").shared_binding();
   if (const int64_t count = std::ssize(binding->descriptions());
@@ -33,7 +29,7 @@ const Ref<Binding>& binding_with(plait_context* context, int64_t device) {
 Ref<TensorHandle> wrap_tensor(const plait_tensor_view& view, bool writable,
                               plait_release_callback release, void* user_data) {
   const ElementType type = checked_type(view.element_type);
-  const std::span shape = checked_shape(view.rank, view.shape);
+  const std::span shape = checked_shape(view.shape, view.rank, "shape");
   if (const int64_t bytes = byte_size(type, shape); bytes != view.size) {
     reject("{} takes {} bytes, but the size is {}", format_type(type, shape), bytes, view.size);
   }
@@ -69,7 +65,7 @@ plait_error* plait_tensor_wrap(const plait_tensor_view* view, plait_release_call
                                void* user_data, plait_tensor** tensor) {
   return guarded([&] {
     plait_tensor*& result = required(tensor, "tensor");
-    result = wrap_tensor(understood(view, "view"), false, release, user_data).leak();
+    result = wrap_tensor(read_struct(view, "view"), false, release, user_data).leak();
   });
 }
 
@@ -78,7 +74,7 @@ plait_error* plait_tensor_wrap_writable(const plait_tensor_view* view,
                                         plait_tensor** tensor) {
   return guarded([&] {
     plait_tensor*& result = required(tensor, "tensor");
-    result = wrap_tensor(understood(view, "view"), true, release, user_data).leak();
+    result = wrap_tensor(read_struct(view, "view"), true, release, user_data).leak();
   });
 }
 
@@ -89,7 +85,7 @@ plait_error* plait_tensor_allocate(plait_context* context, int64_t device,
     plait_tensor*& result = required(tensor, "tensor");
     const Ref<Binding>& binding = binding_with(context, device);
     const ElementType type = checked_type(element_type);
-    const std::span extents = checked_shape(rank, shape);
+    const std::span extents = checked_shape(shape, rank, "shape");
     const Ref<hal::Buffer> buffer = binding->allocate(device, byte_size(type, extents));
     result = TensorHandle::of(buffer, type, extents, binding).leak();
   });

@@ -64,6 +64,7 @@ void Call::accept(const plait_call& request) {
   if (const Job* job = context_->job(); job != nullptr && job->rank() != 0 && !shared_) {
     reject("only rank 0 makes calls, and rank {} must serve them", job->rank());
   }
+  if (request.function == nullptr) reject("function is NULL");
   const auto& modules = context_->modules();
   for (module_ = 0; (function_ = modules[module_]->program->own(request.function)) == nullptr;) {
     if (++module_ == modules.size()) {

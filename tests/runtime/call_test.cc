@@ -141,6 +141,7 @@ TEST_F(Call, RefusesAMalformedRequestAndLeavesTheOutputsAlone) {
   EXPECT_REJECTS(attempt(&plait_call::outputs, nullptr), "outputs is NULL");
   EXPECT_REJECTS(attempt(&plait_call::function, find(load(example_module()), "thread")),
                  "the function is not one of those of test.plait");
+  EXPECT_REJECTS(attempt(&plait_call::function, nullptr), "function is NULL");
   EXPECT_EQ(output, nullptr);
 }
 
@@ -157,6 +158,8 @@ TEST(Wrap, RefusesMemoryThatDoesNotFitAndThenDoesNotReleaseIt) {
   EXPECT_REJECTS(wrap(PLAIT_F32, {-2, -2}, bytes, 16), "the shape [-2, -2] has a negative extent");
   EXPECT_REJECTS(wrap(PLAIT_F32, {INT64_MAX, 2}, bytes, 0), "is too large to address");
   EXPECT_REJECTS(wrap(static_cast<plait_element_type>(8), {}, bytes, 1), "unknown element type 8");
+  EXPECT_REJECTS(wrap(PLAIT_F32, Integers(25, 1), bytes, 4),
+                 "[5] shape: 25 axes are more than the limit of 24");
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
-#include <cstddef>
 #include <thread>
 
 #include "tests/base/rejects.h"
@@ -212,15 +211,12 @@ TEST(Cancellation, AShortTimeoutOvertakesALongOne) {
   EXPECT_THAT(read(patient), ElementsAre(1));
 }
 
-TEST(Cancellation, TakesAnOlderStructAndRefusesANegativeTimeout) {
+TEST(Cancellation, RefusesANegativeTimeout) {
   const Session session(example_module());
   plait_tensor* output = nullptr;
-  plait_call call = {sizeof call, find(session.module, "thread"), 0, nullptr, 1, &output, -1};
+  const plait_call call = {sizeof call, find(session.module, "thread"), 0, nullptr, 1, &output, -1};
   EXPECT_REJECTS(check(plait_invoke(session.context.get(), &call)), "[1] the timeout is negative");
   EXPECT_REJECTS(check(plait_invoke_async(session.context.get(), &call, {}, {})), "is negative");
-  call.struct_size = offsetof(plait_call, timeout_ns);
-  check(plait_invoke(session.context.get(), &call));
-  plait_tensor_release(output);
 }
 
 // The first request never leaves the second device, so whatever else happens overlaps with it.

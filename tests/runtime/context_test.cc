@@ -81,15 +81,15 @@ TEST(Modules, TakeALargerStructOnlyIfItsNewFieldsAreZero) {
   EXPECT_REJECTS(check(plait_module_load(&grown.options, &module)), "[3] options: sets fields");
 }
 
-TEST(Contexts, TakeOptionsOfTheirFirstSize) {
-  Session session(example_module());
-  const plait_context_options options = {
-      .struct_size = offsetof(plait_context_options, on_operation),
-      .on_operation = [](auto...) { ADD_FAILURE() << "a field past the struct's end was read"; }};
-  plait_context* context = nullptr;
-  check(plait_context_create(session.module.get(), &options, &context));
-  session.context.reset(context, plait_context_release);
-  EXPECT_THAT(read(session.call("main", {tensor({1}), tensor({2})})), ElementsAre(5));
+TEST(Structs, AreRefusedIfNoReleaseHasTheirSize) {
+  const Module module = load(example_module());
+  constexpr size_t kRight = sizeof(plait_context_options);
+  for (const size_t size : {size_t{0}, sizeof(void*), kRight + 1, size_t{1} << 40}) {
+    const plait_context_options options = {.struct_size = size};
+    plait_context* context = nullptr;
+    EXPECT_REJECTS(check(plait_context_create(module.get(), &options, &context)),
+                   fmt::format("[1] options: struct_size is {}; set it to", size));
+  }
 }
 
 TEST(Binding, GivenKeysOverrideStoredOnes) {

@@ -97,6 +97,9 @@ TEST(Dlpack, WhatIsRefusedStaysTheCallers) {
   refuses([](Managed& it) { it.dl_tensor.device = {kDLCUDA}; }, PLAIT_INVALID_ARGUMENT, "context");
   refuses([](Managed& it) { it.dl_tensor.data = nullptr; }, PLAIT_INVALID_ARGUMENT, "data is NULL");
   refuses([](Managed& it) { it.dl_tensor.shape[0] = -1; }, PLAIT_INVALID_ARGUMENT, "negative");
+  refuses([](Managed& it) { it.dl_tensor.ndim = -1; }, PLAIT_INVALID_ARGUMENT, "the rank is -1");
+  refuses([](Managed& it) { it.dl_tensor.ndim = 1 << 30; }, PLAIT_RESOURCE_EXHAUSTED,
+          "limit of 24");
 }
 
 TEST(Dlpack, EveryElementTypeComesBack) {
