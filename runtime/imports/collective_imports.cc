@@ -168,6 +168,11 @@ Ref<hal::Fence> observe_member(const HalHost& host, hal::Summary summary,
   return reported;
 }
 
+// Runs what it has gathered when it goes.
+struct DeferredWork : hal::Waiter::Agenda {
+  ~DeferredWork() { run(); }
+};
+
 // Logical devices that do collectives together. Thread-safe.
 class DeviceGroup final : public Object {
  public:
@@ -192,9 +197,13 @@ class DeviceGroup final : public Object {
       return submit_parts(host, order, step, host.shared->channel_among(devices_));
     }
     if (devices_[0]->info().stands_in_for) return Ref(order.wait);
-    // A channel matches parts by their order, so those of overlapping calls must not mingle.
+    // A channel matches parts by their order, so those of overlapping calls must not mingle. They
+    // start only once the lock has gone: a device with no threads would do its work here, and
+    // whatever that releases may come back for another collective.
+    DeferredWork parts;
     const std::scoped_lock lock(mutex_);
     if (ends_.empty() || ends_[0]->is_broken()) ends_ = drivers::open_channel(devices_);
+    parts.gather();
     try {
       return submit_parts(host, order, step, ends_);
     } catch (...) {
