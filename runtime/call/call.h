@@ -108,7 +108,7 @@ class Call {
   Ref<Turn> turn_;
   Ref<SharedCall> shared_;
   std::vector<Ref<Tensor>> returned_;
-  Ref<Watch> watch_;  // Null in a blocking call with neither a timeout nor a token.
+  Ref<Watch> watch_;  // Null in a blocking call with no timeout, token or budget.
 
   // Null in a blocking call.
   Step next_step_ = nullptr;

@@ -164,12 +164,7 @@ void Watchdog::add(Watch& watch) {
     }
     pthread_setname_np(thread_.native_handle(), "plait timeouts");
   }
-  Watch* previous = watches_.last;
-  while (previous != nullptr && previous->deadline_ > watch.deadline_) {
-    previous = previous->watchdog_links_.previous;
-  }
-  watches_.insert_after(previous, watch);
-  watch.on_watchdog_ = true;
+  watches_.emplace(watch.deadline_, &watch);
   // The thread sleeps on past calls that end in time, so most calls need not wake it.
   if (watch.deadline_ >= wakes_at_) return;
   wakes_at_ = watch.deadline_;
@@ -178,17 +173,16 @@ void Watchdog::add(Watch& watch) {
 
 void Watchdog::remove(Watch& watch) noexcept {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(watch.on_watchdog_, false)) watches_.remove(watch);
+  watches_.erase({watch.deadline_, &watch});
 }
 
 void Watchdog::serve() noexcept {
   stops_calls = true;
   for (std::unique_lock lock(mutex_); !closed_;) {
     const hal::Deadline now = hal::Clock::now();
-    if (watches_.first != nullptr && watches_.first->deadline_ <= now) {
-      Ref watch(watches_.first);
-      watches_.remove(*watch);
-      watch->on_watchdog_ = false;
+    if (!watches_.empty() && watches_.begin()->first <= now) {
+      Ref watch(watches_.begin()->second);
+      watches_.erase(watches_.begin());
       lock.unlock();
       watch->trip(ErrorCode::kDeadlineExceeded);
       watch = nullptr;  // That may wake another call.
@@ -196,7 +190,7 @@ void Watchdog::serve() noexcept {
       continue;
     }
     if (wakes_at_ <= now) wakes_at_ = hal::kNoDeadline;
-    if (watches_.first != nullptr) wakes_at_ = watches_.first->deadline_;
+    if (!watches_.empty()) wakes_at_ = watches_.begin()->first;
     if (const hal::Deadline until = wakes_at_; until != hal::kNoDeadline) {
       changed_.wait_until(lock, until);
     } else {

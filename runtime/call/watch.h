@@ -5,9 +5,11 @@
 #include <condition_variable>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/ref.h"
@@ -15,6 +17,7 @@
 #include "hal/cancellation.h"
 #include "hal/fence.h"
 #include "hal/linked_list.h"
+#include "hal/pooled.h"
 #include "runtime/handles.h"
 #include "runtime/program.h"
 #include "runtime/tensor_handle.h"
@@ -26,7 +29,7 @@ class CancelToken;
 class Watchdog;
 
 // The part of one call that other threads may reach, to end it. A blocking call has one only with a
-// timeout or a token. The call itself uses all but trip(), from one thread at a time.
+// timeout, a token or a budget. The call itself uses all but trip(), from one thread at a time.
 class Watch final : public Object, public hal::Recycled {
  public:
   // All of it must stay as it is until end().
@@ -87,11 +90,9 @@ class Watch final : public Object, public hal::Recycled {
   Ref<hal::Fence> gate_;  // What enter_wait() gave last.
   std::optional<Error> cause_;
 
-  // Under the token's lock, and under the watchdog's.
+  // Under the token's lock.
   hal::Links<Watch> token_links_;
   bool on_token_ = false;
-  hal::Links<Watch> watchdog_links_;
-  bool on_watchdog_ = false;
 };
 
 // Trips its watches, present and future, once it is cancelled. Thread-safe.
@@ -119,6 +120,8 @@ class Watchdog final : public Object {
  private:
   friend class Watch;
 
+  using Entry = std::pair<hal::Deadline, Watch*>;
+
   void add(Watch& watch);
   void remove(Watch& watch) noexcept;
   void serve() noexcept;
@@ -127,7 +130,9 @@ class Watchdog final : public Object {
   std::condition_variable changed_;
   bool closed_ = false;
   hal::Deadline wakes_at_ = hal::kNoDeadline;
-  hal::LinkedList<Watch, &Watch::watchdog_links_> watches_;  // The earliest deadline first.
+  const Ref<hal::BlockPool> blocks_ = make_ref<hal::BlockPool>();
+  std::set<Entry, std::less<>, hal::PoolAllocator<Entry>> watches_{
+      hal::PoolAllocator<Entry>(blocks_.get())};
   std::thread thread_;
 };
 
