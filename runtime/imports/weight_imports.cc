@@ -54,19 +54,21 @@ Ref<hal::Fence> upload(const HalHost& host, hal::Device* device, const Ref<Mappe
 void give_weights(vm::NativeCall& call, int64_t device, const Ref<MappedWeights>& weights,
                   int64_t alignment) {
   const HalHost& host = host_of(call);
-  if (const Job* job = host.binding.job()) {
-    hal::Device* const holder = host.binding.device(device);
-    if (job->rank_of(holder) != job->rank()) {
-      hal::Device& stand_in = holder != nullptr ? *holder : job->device_on(0);
-      return call.give(stand_in.allocate(std::ssize(weights->bytes())));
-    }
+  hal::Device* const holder = host.binding.device(device);
+  if (const Job* job = host.binding.job(); job != nullptr && job->rank_of(holder) != job->rank()) {
+    hal::Device& stand_in = holder != nullptr ? *holder : job->device_on(0);
+    return call.give(stand_in.allocate(std::ssize(weights->bytes())));
   }
   Ref<hal::Buffer> buffer =
       hal::Buffer::wrap_read_only(weights->bytes(), weights, &host.binding.timelines().blocks());
   if (!host.binding.reads_in_place(device, *buffer, 0) ||
       buffer->allocation().address % alignment != 0) {
     Ref<hal::Buffer> copy = host.binding.allocate(device, buffer->size());
-    suspend_until(call, upload(host, host.binding.device(device), weights, *buffer, *copy));
+    if (holder != nullptr) {
+      suspend_until(call, upload(host, holder, weights, *buffer, *copy));
+    } else {
+      hal::copy_in_pieces(host.cancellation, weights->bytes(), copy->host_data());
+    }
     buffer = std::move(copy);
   }
   call.give(std::move(buffer));
