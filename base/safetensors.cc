@@ -156,11 +156,14 @@ class JsonCursor {
   int nesting_ = 0;
 };
 
-// The format's names are ours in capitals, but for these.
+// The format's names are ours in capitals, but for these. It packs its types of under 8 bits, and
+// Plait does not, so Plait's have names that the format lacks.
 std::string dtype_of(ElementType type) {
   if (type == ElementType::kBool) return "BOOL";
   if (type == ElementType::kF8E4M3) return "F8_E4M3";
   if (type == ElementType::kF8E5M2) return "F8_E5M2";
+  if (type == ElementType::kF8E4M3UZ) return "F8_E4M3FNUZ";
+  if (type == ElementType::kF8E5M2UZ) return "F8_E5M2FNUZ";
   if (type == ElementType::kF8E8M0) return "F8_E8M0";
   if (class_of(type) == ElementClass::kUnsigned) return fmt::format("U{}", bit_width_of(type));
   std::string name;
@@ -217,6 +220,7 @@ StoredTensor read_stored_tensor(JsonCursor& json, std::span<const std::byte> dat
   return tensor;
 }
 
+// Unlike json_quote, it keeps bytes that are not UTF-8, since a name must read back as it was.
 std::string json_string(std::string_view text) {
   std::string result = "\"";
   for (const char letter : text) {

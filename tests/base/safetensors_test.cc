@@ -37,6 +37,18 @@ TEST(Safetensors, WhatIsWrittenReadsBack) {
   }
 }
 
+TEST(Safetensors, FloatsOfEightBitsHaveTheFormatsNames) {
+  using enum ElementType;
+  for (const auto& [dtype, type] : {std::pair("F8_E4M3", kF8E4M3),
+                                    {"F8_E4M3FNUZ", kF8E4M3UZ},
+                                    {"F8_E5M2", kF8E5M2},
+                                    {"F8_E5M2FNUZ", kF8E5M2UZ},
+                                    {"F8_E8M0", kF8E8M0}}) {
+    const std::string entry = std::string(kByteEntry).replace(kByteEntry.find("U8"), 2, dtype);
+    EXPECT_EQ(read_with_header(R"({"x":)" + entry + "}").at("x").element, type) << dtype;
+  }
+}
+
 TEST(Safetensors, NamesMayHaveAnyEscape) {
   EXPECT_THAT(read_with_header(R"({"\u0041\u00e9\u20ac\ud83d\ude00\/\t":)" + kByteEntry + "}"),
               ElementsAre(Key("Aé€😀/\t")));
