@@ -126,8 +126,8 @@ void AtomicFile::publish() {
 
 // An old file that cannot be put back is not deleted, but stays under its hidden name.
 void AtomicFile::withdraw() noexcept {
-  if (!old_name_.empty() && std::rename(old_name_.c_str(), destination_.c_str()) == 0) return;
-  old_name_.clear();
+  const std::string old = std::exchange(old_name_, {});
+  if (!old.empty() && std::rename(old.c_str(), destination_.c_str()) == 0) return;
   unlink(destination_.c_str());
 }
 
