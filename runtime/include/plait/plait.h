@@ -12,9 +12,14 @@
 // Fork       A child may use the modules and parameters that it inherits, and finished tensors in
 //            host memory. Any other inherited handle fails with PLAIT_UNSUPPORTED, and releasing an
 //            inherited handle does nothing. The child may make contexts of its own.
+// NULL       A pointer must not be NULL unless it is called optional, or is a list of no items. A
+//            function that can fail then fails with PLAIT_INVALID_ARGUMENT.
 // Structs    One that starts with `struct_size` may grow. Zero it and set that field to its sizeof;
-//            zero is the default of every other field. A struct named *_info is made by the
-//            library, is read-only, and may also grow at its end.
+//            zero is the default of every other field. An older library fails with
+//            PLAIT_UNSUPPORTED if a field that it lacks is set. A struct named *_info is made by
+//            the library, is read-only, and may also grow at its end: pass on its address, not a
+//            copy.
+// Enums      A later release may add values to any of them.
 #ifndef PLAIT_PLAIT_H_
 #define PLAIT_PLAIT_H_
 
@@ -48,11 +53,6 @@ typedef void (*plait_release_callback)(void* user_data);
 
 // In place of a logical device's index: the process's ordinary memory.
 #define PLAIT_HOST (-1)
-
-// In place of a queue's index: a copy that has come from another rank.
-#define PLAIT_NETWORK_QUEUE 64
-// Likewise: a device's part in a collective, which is reported as a copy from itself to itself.
-#define PLAIT_COLLECTIVE_QUEUE 65
 
 // The library's version, such as "0.1.0". A static string.
 PLAIT_API const char* plait_version(void);
@@ -307,6 +307,11 @@ typedef struct plait_dispatch_info {
   int64_t predicted_ns;
 } plait_dispatch_info;
 
+// In place of a queue's index: a copy that has come from another rank.
+#define PLAIT_NETWORK_QUEUE 64
+// Likewise: a device's part in a collective, which is reported as a copy from itself to itself.
+#define PLAIT_COLLECTIVE_QUEUE 65
+
 // One queue operation that has succeeded: a run of dispatches, or a copy.
 typedef struct plait_operation_info {
   uint64_t id;    // Unique in a context. In one process, from 1 up in the order of submission.
@@ -349,9 +354,10 @@ typedef struct plait_context_options {
   size_t device_count;
   const char* const* device_specs;
   // Optional. Called for each dispatch, before any fence that covers it is reached, and from
-  // several threads at once. `dispatch` is valid until it returns. `user_data` must stay valid
-  // until the context has been released and its work has ended.
+  // several threads at once. `dispatch` is valid until it returns.
   void (*on_dispatch)(void* user_data, const plait_dispatch_info* dispatch);
+  // For `on_dispatch`, `on_operation` and `on_log`. It must stay valid until the context has been
+  // released and its work has ended.
   void* user_data;
   // Each of the module's parameters must be in just one of the files that have its scope. Contexts
   // that are given the same module and the same handles share their weights in host memory.
@@ -369,8 +375,8 @@ typedef struct plait_context_options {
   // For random operators; its low 60 bits count. Contexts with one seed give the same values to the
   // same calls, made one after another, on any devices.
   uint64_t seed;
-  // Optional. Gets `user_data` and one line, which is valid until it returns, and may be called
-  // from several threads at once. The library itself prints nothing.
+  // Optional. Gets one line, which is valid until it returns, and may be called from several
+  // threads at once. The library itself prints nothing.
   void (*on_log)(void* user_data, plait_log_level level, const char* message);
   // If positive, the context records about this many dispatches and operations at most, for
   // plait_context_write_trace. Recording takes time, and allocates.
@@ -512,7 +518,7 @@ PLAIT_MAY_FAIL plait_error* plait_cuda_stream_signal(plait_cuda_stream* stream, 
 typedef struct plait_tensor_view {
   size_t struct_size;
   plait_element_type element_type;
-  size_t rank;
+  size_t rank;  // 24 at most.
   const int64_t* shape;
   const void* data;  // Aligned to the size of an element. May be NULL if there are no elements.
   size_t size;       // In bytes.
@@ -602,10 +608,11 @@ typedef struct plait_call {
   plait_tensor* const* inputs;
   size_t output_count;
   plait_tensor** outputs;  // Receives the results, which the caller releases.
-  // Both are optional. The call fails with PLAIT_DEADLINE_EXCEEDED once this long has passed since
-  // it was made, waits included, or with PLAIT_CANCELLED once the token is cancelled. The message
-  // says what was running or awaited. By the time it is reported, the inputs are no longer read.
-  // Work that a GPU already holds runs on, in memory that the library keeps for it.
+  // Both are optional, so here a timeout of 0 means none. The call fails with
+  // PLAIT_DEADLINE_EXCEEDED once this long has passed since it was made, waits included, or with
+  // PLAIT_CANCELLED once the token is cancelled. The message says what was running or awaited. By
+  // the time it is reported, the inputs are no longer read. Work that a GPU already holds runs on,
+  // in memory that the library keeps for it.
   int64_t timeout_ns;
   plait_cancel_token* cancel_token;
   // Optional. For each output, NULL or a writable tensor in whose memory the result is to lie. It
@@ -625,7 +632,8 @@ typedef struct plait_call {
 // Calls a function and blocks until its results are computed; the calling thread does some of the
 // work. Fails with PLAIT_INVALID_ARGUMENT if the inputs or destinations do not fit the function,
 // and otherwise with the first failure of the program or of a device. A failed call does not harm
-// the context. Calls may overlap. One with shapes that the context has seen does not allocate.
+// the context. Calls may overlap, up to 2^17 in a context. One with shapes that the context has
+// seen does not allocate.
 //
 // Calls that use the context's state run one at a time. Each gets in line when its inputs and its
 // wait fence are ready. If one fails after it may have written the state, the later ones fail with
@@ -633,7 +641,8 @@ typedef struct plait_call {
 //
 // If a device has a budget, calls likewise get in line for its memory, and wait for earlier ones to
 // end rather than pass it. PLAIT_RESOURCE_EXHAUSTED then means that the call does not fit alone,
-// beside the weights, the state and the tensors that the application holds.
+// beside the weights, the state and the tensors that the application holds. The calls of an MPI job
+// do not wait: one that finds a budget full fails.
 PLAIT_MAY_FAIL plait_error* plait_invoke(plait_context* context, const plait_call* call);
 
 // The same, but returns without waiting (devices with threads=0 run what is ready before it does).

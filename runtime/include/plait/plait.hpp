@@ -2,7 +2,7 @@
 // exceptions. plait.h has the contracts.
 //
 // Each object can be moved but not copied, and converts to its handle. So what is not wrapped here
-// is one line: `plait::check(plait_context_reset_state(context))`.
+// is one line: `plait::check(plait_context_write_trace(context, path))`.
 #ifndef PLAIT_PLAIT_HPP_
 #define PLAIT_PLAIT_HPP_  // NOLINT(readability-identifier-naming)
 
@@ -281,6 +281,8 @@ struct HostCall {
     check(plait_host_call_result(handle, index, shape, &data));
     return static_cast<T*>(data);
   }
+  // Throws if the call has timed out or been cancelled.
+  void poll() const { check(plait_host_call_poll(handle)); }
 
   plait_host_call* handle;
   size_t input_count;
@@ -354,6 +356,7 @@ class Context : public Handle<plait_context> {
     return create<plait_tensor>(plait_tensor_copy, get(), device, source);
   }
 
+  void reset_state() const { check(plait_context_reset_state(get())); }
   Tensor read_state(const plait_global_info* global) const {
     return create<plait_tensor>(plait_context_read_state, get(), global);
   }
