@@ -19,6 +19,11 @@ plait_test(runtime_test
 add_dependencies(runtime_test embed_c)
 target_compile_definitions(runtime_test PRIVATE PLAIT_EMBED_C="$<TARGET_FILE:embed_c>")
 
+plait_test(runtime_context_test
+  SOURCES budget_test.cc collective_test.cc format_test.cc linking_test.cc parameters_test.cc
+          state_test.cc
+  LIBRARIES runtime_test_client)
+
 plait_test(runtime_cancel_test CUDA
   SOURCES cancel_gpu_test.cc cancel_test.cc
   LIBRARIES runtime_test_client ${CMAKE_DL_LIBS})
@@ -33,6 +38,18 @@ if(PLAIT_DLPACK_HEADERS)
     target_sources(runtime_exchange_test PRIVATE cuda_test.cc)
     target_link_libraries(runtime_exchange_test PRIVATE cuda_headers plait_drivers)
   endif()
+endif()
+
+# By itself this program skips its tests. They run on two ranks.
+plait_test(runtime_job_test SOURCES job_test.cc LIBRARIES runtime_test_client)
+find_program(PLAIT_MPIRUN mpirun.openmpi DOC "Open MPI's launcher, for the tests")
+# Open MPI is not built for ThreadSanitizer, and keeps much of what it allocates.
+if(TARGET plait-mpi AND PLAIT_MPIRUN AND NOT PLAIT_SANITIZER MATCHES thread)
+  add_test(NAME runtime_job_test_on_2_ranks
+    COMMAND ${PLAIT_MPIRUN} --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1
+            --mca btl self,vader -n 2 $<TARGET_FILE:runtime_job_test> --gtest_brief=1)
+  set_tests_properties(runtime_job_test_on_2_ranks PROPERTIES
+    TIMEOUT 600 ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)
 endif()
 
 # Sanitizers have their own malloc, their own use for memory, and locks that fork leaves held.

@@ -211,6 +211,14 @@ TEST(Cancellation, AShortTimeoutOvertakesALongOne) {
   EXPECT_THAT(read(patient), ElementsAre(1));
 }
 
+TEST(Cancellation, StopsTheLoadingOfAContext) {
+  const Module module = load(tensor_module("initializer @setup() {\n^top:\njump ^top\n}"));
+  const Token token = cancel_token();
+  const std::jthread canceller([&] { plait_cancel(token.get()); });
+  EXPECT_REJECTS(create_context(module, {}, {.cancel_token = token.get()}),
+                 "[7] the loading of the context was cancelled");
+}
+
 TEST(Cancellation, RefusesANegativeTimeout) {
   const Session session(example_module());
   plait_tensor* output = nullptr;

@@ -147,6 +147,8 @@ TEST(Binding, RefusesCodeForAnotherKindOfDevice) {
                  R"(device "right" has no code for cuda+vulkan, only for cpu; compile with)");
 }
 
+TEST(Library, HasTheProjectsVersion) { EXPECT_STREQ(plait_version(), PLAIT_VERSION); }
+
 TEST(Machine, HasACpu) {
   const plait_machine_info* machine = nullptr;
   check(plait_machine_query(&machine));

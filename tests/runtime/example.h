@@ -3,10 +3,13 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <plait/plait.hpp>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "base/safetensors.h"
 #include "tests/runtime/modules.h"
 
 namespace plait {
@@ -44,6 +47,31 @@ struct Bound {
   Module module;
   Context context;
 };
+
+// The global of that name, which the module must have.
+inline const plait_global_info* global_of(const Module& module, std::string_view name) {
+  const plait_global_info* const* global = module.info().globals;
+  while ((*global)->name != name) ++global;
+  return *global;
+}
+
+// A safetensors file that holds one i64 vector.
+inline std::string safetensors_with(const std::string& name, const Numbers& numbers) {
+  const std::span bytes = std::as_bytes(std::span(numbers));
+  const std::pair<std::string, StoredTensor> tensors[] = {
+      {name, {.element = ElementType::kI64, .shape = {std::ssize(numbers)}, .bytes = bytes}}};
+  return safetensors_header(tensors).append(reinterpret_cast<const char*>(bytes.data()),
+                                            bytes.size());
+}
+
+// A host function that gives -x.
+inline HostFunction negation(std::string name) {
+  return {std::move(name), "(?xi64) -> (?xi64)", [](const HostCall& call) {
+            const plait_tensor_view& x = *call.inputs[0];
+            std::ranges::transform(std::span(static_cast<const int64_t*>(x.data), x.shape[0]),
+                                   call.result<int64_t>(0, x.shape), std::negate());
+          }};
+}
 
 // Options that keep a context's log in `lines`, for calls that do not overlap.
 inline plait_context_options logging_to(std::vector<std::string>& lines) {

@@ -60,6 +60,13 @@ TEST(HalImports, ATransferFillsItsTargetForCommandsToUse) {
               ElementsAre(2, 9, 2, 3));
 }
 
+TEST(HalImports, APartOfATransferGoesToItsOwnPlace) {
+  EXPECT_THAT(run(R"(
+    r.there, i0, r.fence = call @hal.transfer.part, 1, -1, r.fence, r.input, 0, null, 0, 24, 16, 8
+    r.x = call @hal.tensor.create, r.there, 16, 7, 1)"),
+              ElementsAre(3));
+}
+
 TEST(HalImports, ATransferOfNoBytesGivesABufferThatTheDeviceReaches) {
   EXPECT_THAT(run(R"(
     r.there, i.there, r.fence = call @hal.transfer, 1, -1, r.fence, r.input, 8, null, 0, 0
@@ -103,6 +110,14 @@ TEST(HalImports, MisuseIsAnErrorAndNotACrash) {
       {"i0 = call @hal.load.integer, r.input, 17, 7", "at offset 17 of a buffer of 24 bytes"},
       {"f0 = call @hal.load.float, r.input, 0, 7", "cannot load i64 as a float"},
       {"r0 = call @hal.allocate, 1, 8\ni0 = call @hal.load.integer, r0, 0, 7", "does not reach"},
+      {"call @hal.enter.part, 0", "part 0 does not exist"},
+      {"call @hal.import.call, 0, null", "import 0 does not exist"},
+      {"r0 = call @hal.import.result, 0", "the import has no result 0"},
+      {"r0, i0, r1 = call @hal.transfer.part, 1, -1, null, r.input, 0, null, 0, 24, 16, 9",
+       "a transfer of 24 bytes has no part of 9 from byte 16"},
+      {"r0, i0, r1 = call @hal.transfer.part, 1, -1, null, r.input, 9223372036854775807, null, 0, "
+       "8, 1, 1",
+       "a transfer's size overflows"},
       {"r.fence = move r.x", R"(function "main" returned no fence)"},
       {"r.x = call @hal.tensor.create, r.input, 0, 7", "output 0 that does not fit its signature"},
   };

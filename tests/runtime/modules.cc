@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "base/element_type.h"
+#include "base/error.h"
 #include "base/hal_abi.h"
 #include "base/kernel_abi.h"
 #include "base/mapped_file.h"
@@ -14,11 +16,6 @@
 
 namespace plait::client {
 namespace {
-
-template <typename T>
-T& append(std::vector<std::unique_ptr<T>>& table) {
-  return *table.emplace_back(std::make_unique<T>());
-}
 
 void describe_vector(schema::TensorInfoT& tensor, std::string name, int symbol) {
   tensor.name = std::move(name);
@@ -129,6 +126,143 @@ export @thread(r.fence) -> rr {
 }
 )";
 
+constexpr std::string_view kStateful = R"(
+segment #total 16 "0a000000000000001400000000000000"
+
+export @peek(r.fence, r.x) -> rr {
+  i.n = call @hal.tensor.dim, r.x, 0
+  r.total = call @hal.state.load, 0
+  i.length = call @hal.tensor.dim, r.total, 0
+  i.fits = eq i.n, i.length
+  check i.fits, "the total has {} elements", i.length
+  r.commands = load $add_right
+  r.fence, r.total = call @add_on, 1, r.commands, r.fence, r.total, r.x
+  return r.fence, r.total
+}
+
+export @accumulate(r.fence, r.x) -> rr {
+  r.fence, r.total = call @peek, r.fence, r.x
+  call @hal.state.store, 0, r.total
+  return r.fence, r.total
+}
+
+export @append(r.fence, r.x) -> rr {
+  i.n = call @hal.tensor.dim, r.x, 0
+  i.bytes = mul i.n, 8
+  r.log = call @hal.state.load, 1
+  i.had = call @hal.tensor.dim, r.log, 0
+  i.end = mul i.had, 8
+  r.fence = call @hal.state.extend, 1, i.n, r.fence
+  r.log = call @hal.state.load, 1
+  r.from, i.from = call @hal.tensor.buffer, r.x
+  r.to, i0 = call @hal.tensor.buffer, r.log
+  r.commands = call @hal.commands.create, 0
+  call @hal.commands.copy, r.commands, 0, i.from, 1, i.end, i.bytes
+  call @hal.commands.finish, r.commands
+  r.fence = call @hal.execute, 0, -1, r.fence, r.commands, r.from, r.to
+  return r.fence, r.x
+}
+)";
+
+constexpr std::string_view kParameters = R"(
+export @biased(r.fence, r.x) -> rr {
+  r.bias = call @hal.parameter, 1, 0
+  r.bias = call @hal.tensor.create, r.bias, 0, 7, 2
+  r.commands = load $add_right
+  r.fence, r.x = call @add_on, 1, r.commands, r.fence, r.x, r.bias
+  return r.fence, r.x
+}
+
+export @bias(r.fence, r.x) -> rr {
+  i.n = call @hal.tensor.dim, r.x, 0
+  i.device = sub i.n, 1
+  r.bias = call @hal.parameter, i.device, 0
+  r.bias = call @hal.tensor.create, r.bias, 0, 7, 2
+  return r.fence, r.bias
+}
+
+export @derived(r.fence) -> rr {
+  r.own = call @hal.allocate, 0, 8
+  r.shared = call @hal.share.derived, 0, 0, r.own
+  r.shared = call @hal.tensor.create, r.shared, 0, 7, 1
+  return r.fence, r.shared
+}
+)";
+
+// `i.w` and `i.v` are the two widths, and `i.count` is how many elements the right ends with.
+constexpr std::string_view kCollect = R"(
+global $channel r mutable
+
+function @collect(i.kind, i.w, i.v, i.rows, i.count, r.fence, r.x, r.y) -> rr {
+  r.channel = load $channel
+  i.absent = eq r.channel, null
+  jump.eq i.absent, 0, ^open
+  r.channel = call @hal.channel, 0, 1
+  store $channel, r.channel
+^open:
+  i.n = call @hal.tensor.dim, r.x, 0
+  i.bytes = mul i.n, 8
+  r.x, i.x, r.has_x = call @bring, 0, r.fence, r.x, i.bytes
+  r.y, i.y, r.has_y = call @bring, 1, r.fence, r.y, i.bytes
+  r0 = call @hal.join, r.has_x, r.has_y
+  i.bytes = mul i.count, 8
+  r.a = call @hal.allocate, 0, i.bytes
+  r.b = call @hal.allocate, 1, i.bytes
+  r0 = call @hal.collective, r.channel, r0, i.kind, 0, 7, 0,  r.x,i.x,r.a,0,i.w,i.rows,  r.y,i.y,r.b,0,i.v,i.rows
+  r.b = call @hal.tensor.create, r.b, 0, 7, i.count
+  return r0, r.b
+}
+)";
+
+constexpr std::string_view kHolding = R"(
+export @hold(r.fence, r.x) -> rr {
+  i.n = call @hal.tensor.dim, r.x, 0
+  i.workgroups = select i.n, 1, 9223372036854775807
+  r.buffer = call @hal.allocate, 1, 614400
+  r.code = call @hal.executable.load, 1, 0
+  r.commands = call @hal.commands.create, 1
+  call @hal.commands.dispatch, r.commands, r.code, "holding", 2, i.workgroups, 0,  0, 0
+  call @hal.commands.finish, r.commands
+  r.fence = call @hal.execute, 1, -1, r.fence, r.commands, r.buffer
+  return r.fence, r.x
+}
+)";
+
+constexpr std::string_view kImporting = R"(
+function @through(i.import, r.fence, r.x) -> rr {
+  call @hal.import.call, i.import, r.fence, r.x
+  r.fence = call @hal.import.result, 0
+  r.x = call @hal.import.result, 1
+  return r.fence, r.x
+}
+
+export @forward(r.fence, r.x) -> rr {
+  r.fence, r.x = call @through, 0, r.fence, r.x
+  return r.fence, r.x
+}
+
+export @pinned(r.fence, r.x) -> rr {
+  r.fence, r.x = call @through, 1, r.fence, r.x
+  return r.fence, r.x
+}
+
+export @from_right(r.fence, r.x) -> rr {
+  i.n = call @hal.tensor.dim, r.x, 0
+  i.bytes = mul i.n, 8
+  r.buffer, i.offset, r.fence = call @bring, 1, r.fence, r.x, i.bytes
+  r.x = call @hal.tensor.create, r.buffer, i.offset, 7, i.n
+  r.fence, r.x = call @through, 0, r.fence, r.x
+  return r.fence, r.x
+}
+
+export @series(r.fence, r.x) -> rr {
+^again:
+  r.fence, r.x = call @through, 0, r.fence, r.x
+  i.trips = loop 1, 100, ^again
+  return r.fence, r.x
+}
+)";
+
 }  // namespace
 
 vm::ModuleImage tensor_module(std::string_view text) {
@@ -158,6 +292,83 @@ vm::ModuleImage tensor_module(std::string_view text) {
   return image;
 }
 
-vm::ModuleImage example_module() { return tensor_module(kExample); }
+vm::ModuleImage example_module(std::string_view more) {
+  return tensor_module(std::string(kExample).append(more));
+}
+
+vm::ModuleImage stateful_module() {
+  vm::ModuleImage image = example_module(kStateful);
+  add_global(image, "total", {2}).segment = 0;
+  add_global(image, "log", {0});
+  signature_of(image, "peek").uses_state = true;
+  for (const char* function : {"accumulate", "append"}) {
+    schema::SignatureT& signature = signature_of(image, function);
+    signature.uses_state = signature.changes_state = true;
+  }
+  return image;
+}
+
+vm::ModuleImage parameter_module() {
+  vm::ModuleImage image = example_module(kParameters);
+  schema::ParameterT& bias = append(image.contents.program->parameters);
+  bias.name = "bias";
+  bias.element_type = static_cast<uint8_t>(ElementType::kI64);
+  bias.shape = {2};
+  return image;
+}
+
+vm::ModuleImage collective_module() {
+  const std::pair<const char*, const char*> kinds[] = {
+      {"all_reduce", "0, i.n, i.n, 1, i.n"},
+      {"all_gather", "1, i.n, i.n, 1, i.double"},
+      {"reduce_scatter", "2, 1, 1, i.half, i.half"},
+      {"all_to_all", "3, 1, 1, i.half, i.n"},
+      {"broadcast", "4, i.n, 0, 1, i.n"}};
+  std::string text(kCollect);
+  for (const auto& [name, arguments] : kinds) {
+    text += fmt::format(R"(
+      export @{}(r.fence, r.x, r.y) -> rr {{
+        i.n = call @hal.tensor.dim, r.x, 0
+        i.half = div.floor i.n, 2
+        i.double = mul i.n, 2
+        r.fence, r.x = call @collect, {}, r.fence, r.x, r.y
+        return r.fence, r.x
+      }})",
+                        name, arguments);
+  }
+  return example_module(text);
+}
+
+vm::ModuleImage holding_module() { return example_module(kHolding); }
+
+vm::ModuleImage importing_module(std::string_view import) {
+  vm::ModuleImage image = example_module(kImporting);
+  schema::ProgramT& program = *image.contents.program;
+  schema::SignatureT& imported = append(program.imports);
+  imported.name = import;
+  describe_vector(append(imported.inputs), "x", -1);
+  describe_vector(append(imported.outputs), "result", -1);
+  append(program.pinned_imports).device = 1;
+  for (const char* function : {"forward", "pinned", "from_right", "series"}) {
+    signature_of(image, function).imports = {0};
+  }
+  return image;
+}
+
+schema::SignatureT& signature_of(vm::ModuleImage& image, std::string_view function) {
+  const auto& signatures = image.contents.program->signatures;
+  const auto found = std::ranges::find(signatures, function, [](auto& it) { return it->name; });
+  PLAIT_ASSERT(found != signatures.end());
+  return **found;
+}
+
+schema::VariableT& add_global(vm::ModuleImage& image, std::string name,
+                              std::vector<int64_t> shape) {
+  schema::VariableT& global = append(image.contents.program->state);
+  global.name = std::move(name);
+  global.element_type = static_cast<uint8_t>(ElementType::kI64);
+  global.shape = std::move(shape);
+  return global;
+}
 
 }  // namespace plait::client

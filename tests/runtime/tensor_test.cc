@@ -70,6 +70,33 @@ TEST(Destinations, ThatDoNotFitAreRefused) {
                "overlaps the donated input 0");
 }
 
+TEST(Destinations, MayBeResultsThatHaveNoShapeYet) {
+  const Bound example;
+  const Semaphore go;
+  const Tensor x(Numbers{1, 2});
+  const Tensor room = example.start("repeat", {x}, go.at(1));
+  const Tensor sum = example.start("add", {x, x}, {}, {}, {{room}});
+  go.signal(1);
+  EXPECT_EQ(numbers_of(sum), (Numbers{2, 4}));
+  EXPECT_EQ(sum.read().data, room.read().data);
+}
+
+TEST(Destinations, MustNotOverlapEachOtherOrAResultThatIsAnInput) {
+  vm::ModuleImage image = client::tensor_module(R"(
+    export @pair(r.fence, r.x) -> rrr {
+      return r.fence, r.x, r.x
+    })");
+  auto& outputs = client::signature_of(image, "pair").outputs;
+  outputs.push_back(std::make_unique<schema::TensorInfoT>(*outputs[0]));
+  const Bound bound(image);
+  std::array<int64_t, 3> memory = {};
+  const Tensor front = Tensor::wrap(&memory[0], 2, {2}), back = Tensor::wrap(&memory[1], 2, {2});
+  EXPECT_FAILS(bound.call("pair", {Tensor(Numbers(2))}, {.destinations = {front, back}}),
+               PLAIT_INVALID_ARGUMENT, "overlaps that of output 0");
+  EXPECT_FAILS(bound.call("pair", {front}, {.destinations = {back, nullptr}}),
+               PLAIT_INVALID_ARGUMENT, "overlaps the result, which is an input");
+}
+
 TEST(Donation, EndsTheHandleUnlessTheInputsAreRefused) {
   const Bound example;
   const Tensor x(Numbers{1, 2}), y(Numbers{3, 4});
@@ -79,6 +106,8 @@ TEST(Donation, EndsTheHandleUnlessTheInputsAreRefused) {
   EXPECT_FAILS(x.read(), PLAIT_INVALID_ARGUMENT, "has been donated");
   EXPECT_FAILS(example.call("add", {y, x}), PLAIT_INVALID_ARGUMENT,
                R"(input 1 "y": the tensor has been donated)");
+  EXPECT_FAILS(example.call("add", {y, y}, {{x}}), PLAIT_INVALID_ARGUMENT,
+               "the destination of output 0: the tensor has been donated");
 }
 
 TEST(Trace, HoldsWhatRanSinceTheLastOne) {

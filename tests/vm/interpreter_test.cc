@@ -249,6 +249,20 @@ TEST(Calls, RecurseToTheStatedDepthAndNoFurther) {
   EXPECT_EQ(machine.run({most}), Values{most});
 }
 
+TEST(Calls, FillTheStatedBytesOfStackAndNoMore) {
+  constexpr int64_t kRegisters = 1024;
+  std::string text = "export @depth(i.n) {\njump.eq i.n, 1, ^done\n";
+  text += "i.n = sub i.n, 1\ncall @depth, i.n\n^done:\nreturn\n";
+  // With i.n and the constant, which a frame also holds.
+  for (int64_t index = 2; index < kRegisters; ++index)
+    text += fmt::format("i{0} = move i{0}\n", index);
+  Machine machine(text + "return\n}");
+  const int64_t most = limits::kCallStackBytes / sizeof(Slot) / kRegisters;
+  EXPECT_EQ(machine.run({most}), Values{});
+  EXPECT_REJECTS(machine.run({most + 1}), fmt::format("the stack overflows at depth {};", most));
+  EXPECT_EQ(machine.run({2}), Values{});
+}
+
 TEST(References, LiveUntilOverwrittenOrTheFunctionReturns) {
   Machine machine(R"(
     import @token ":r"
