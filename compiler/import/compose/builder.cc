@@ -11,8 +11,6 @@
 namespace plait::compiler::compose {
 namespace {
 
-constexpr int64_t kMaxKnownElements = 4096;
-
 // Replaces each {} by the next detail, whose dimensions `show` turns into text.
 std::string fill_in(std::string_view message, std::initializer_list<Builder::Detail> details,
                     const std::function<std::string(const Expr&)>& show) {
@@ -50,6 +48,14 @@ std::vector<Expr> with(Exprs list, size_t position, const Expr& value) {
   std::vector<Expr> changed(list.begin(), list.end());
   changed[position] = value;
   return changed;
+}
+
+std::vector<Expr> with_new(Exprs list, size_t position, const Expr& value) {
+  return join(before(list, position), {&value, 1}, from(list, position));
+}
+
+std::vector<Expr> without(Exprs list, size_t position) {
+  return join(before(list, position), from(list, position + 1));
 }
 
 int Tensor::axis(int64_t axis) const { return axis_within(axis, rank()); }
@@ -204,7 +210,7 @@ Expr Builder::hoist_checks(const Expr& expr) {
 
 std::optional<std::vector<Expr>> Builder::known_elements(const Tensor& tensor) {
   const std::optional<int64_t> count = ir::element_count(tensor.shape()).as_integer();
-  if (!count || *count > kMaxKnownElements) return std::nullopt;
+  if (!count || *count > kMostKnownElements) return std::nullopt;
   std::vector<Expr> elements;
   for (int64_t position = 0; position < *count; ++position) {
     const Expr element = resolver_.resolve(tensor(ir::unflatten_index(tensor.shape(), position)));

@@ -67,6 +67,9 @@ struct Origin {
 inline constexpr ir::Interval kAnyInteger = {-(int64_t{1} << 60), int64_t{1} << 60};
 inline constexpr ir::Interval kAnyExtent = {0, ir::kDefaultMaxExtent};
 
+// Of a tensor whose elements are taken one by one, as those of a shape are.
+inline constexpr int64_t kMostKnownElements = 4096;
+
 // What passes into or out of a function, a branch or the body of a loop. Dimensions are i64.
 struct Values {
   std::vector<Expr> dimensions;
@@ -177,6 +180,9 @@ using Exprs = std::span<const Expr>;
 inline Exprs before(Exprs list, size_t position) { return list.first(position); }
 inline Exprs from(Exprs list, size_t position) { return list.subspan(position); }
 std::vector<Expr> join(Exprs first, Exprs second, Exprs third = {});
+// A copy in which an entry is replaced, inserted or left out.
 std::vector<Expr> with(Exprs list, size_t position, const Expr& value);
+std::vector<Expr> with_new(Exprs list, size_t position, const Expr& value);
+std::vector<Expr> without(Exprs list, size_t position);
 
 }  // namespace plait::compiler::compose

@@ -138,14 +138,15 @@ Expr choose(const Expr& position, Exprs starts, const std::function<Expr(size_t)
   return choose_between(position, starts, 0, starts.size(), parts);
 }
 
+Expr choose(const Expr& position, Exprs list) {
+  std::vector<Expr> starts;
+  for (size_t n = 0; n < list.size(); ++n) starts.emplace_back(n);
+  return choose(position, starts, [&](size_t n) { return list[n]; });
+}
+
 Tensor vector_of(Builder& builder, ElementType type, Exprs elements) {
   if (elements.empty()) return full(builder, {0}, ir::number(type, 0));
-  std::vector<Expr> positions;
-  for (size_t position = 0; position < elements.size(); ++position)
-    positions.emplace_back(position);
-  return builder.compute({elements.size()}, [&](const Index& i) {
-    return choose(i[0], positions, [&](size_t position) { return elements[position]; });
-  });
+  return builder.compute({elements.size()}, [&](const Index& i) { return choose(i[0], elements); });
 }
 
 Tensor range(Builder& builder, const Expr& start, const Expr& limit, const Expr& step) {

@@ -40,6 +40,8 @@ Tensor range(Builder& builder, const Expr& start, const Expr& limit, const Expr&
 
 // `parts(N)`, for the N at which starts[N] <= position < starts[N + 1]. Only that one is evaluated.
 Expr choose(const Expr& position, Exprs starts, const std::function<Expr(size_t)>& parts);
+// list[position], for a position that is in range.
+Expr choose(const Expr& position, Exprs list);
 
 void check_same_element(const Tensor& a, const Tensor& b);
 

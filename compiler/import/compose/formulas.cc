@@ -118,6 +118,12 @@ Expr atanh(const Expr& x) {
 
 Expr relu(const Expr& x) { return max(x, like(x, 0)); }
 
+Expr leaky_relu(const Expr& x, const Expr& slope) { return select(is_negative(x), x * slope, x); }
+
+Expr thresholded_relu(const Expr& x, double threshold) {
+  return select(less(like(x, threshold), x), x, like(x, 0));
+}
+
 Expr sigmoid(const Expr& x) { return like(x, 1) / (like(x, 1) + exp(-x)); }
 
 Expr hard_sigmoid(const Expr& x, double slope, double offset) {
@@ -126,7 +132,11 @@ Expr hard_sigmoid(const Expr& x, double slope, double offset) {
 
 Expr softplus(const Expr& x) { return relu(x) + log1p(exp(-abs(x))); }
 
+Expr softsign(const Expr& x) { return x / (like(x, 1) + abs(x)); }
+
 Expr swish(const Expr& x, double alpha) { return x * sigmoid(x * like(x, alpha)); }
+
+Expr hard_swish(const Expr& x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 
 Expr elu(const Expr& x, double alpha) {
   return select(is_negative(x), like(x, alpha) * expm1(x), x);

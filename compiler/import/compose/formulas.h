@@ -45,6 +45,10 @@ Expr integer_power(const Expr& base, const Expr& exponent);
 // A count that is negative, or is the width or more, shifts every bit out.
 Expr shift_left(const Expr& x, const Expr& count);
 Expr shift_right(const Expr& x, const Expr& count);
+// By a constant that is below the width.
+inline Expr shifted_down(const Expr& x, int count) {
+  return ir::apply(ir::ScalarOp::kShiftRight, {x, like(x, count)});
+}
 
 // These keep their relative accuracy near 0.
 Expr log1p(const Expr& x);
@@ -59,10 +63,14 @@ Expr acosh(const Expr& x);
 Expr atanh(const Expr& x);
 
 Expr relu(const Expr& x);
+Expr leaky_relu(const Expr& x, const Expr& slope);
+Expr thresholded_relu(const Expr& x, double threshold);
 Expr sigmoid(const Expr& x);
 Expr hard_sigmoid(const Expr& x, double slope, double offset);
 Expr softplus(const Expr& x);
+Expr softsign(const Expr& x);
 Expr swish(const Expr& x, double alpha);
+Expr hard_swish(const Expr& x);
 Expr elu(const Expr& x, double alpha);
 Expr gelu(const Expr& x);
 Expr gelu_by_tanh(const Expr& x);

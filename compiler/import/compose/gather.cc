@@ -48,6 +48,14 @@ Expr as_position(const Expr& element) {
   return cast(ElementType::kI64, element);
 }
 
+Expr is_inside(const Tensor& x, Exprs index) {
+  Expr inside = ir::boolean(true);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    inside = inside & is_within(index[axis], x.extent(axis));
+  }
+  return inside;
+}
+
 Tensor take(const Tensor& x, const Tensor& indices, int64_t axis) {
   const int along = x.axis(axis);
   const Expr known = sole_known_position(x, indices, along);

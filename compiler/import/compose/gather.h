@@ -9,6 +9,9 @@ namespace plait::compiler::compose {
 // An element of a tensor of indices, as an i64. Throws unless it is an integer.
 Expr as_position(const Expr& element);
 
+// Whether `index` is that of an element of `x`. Here negative positions are outside.
+Expr is_inside(const Tensor& x, Exprs index);
+
 // The axes of `indices` take the place of `axis`.
 Tensor take(const Tensor& x, const Tensor& indices, int64_t axis);
 

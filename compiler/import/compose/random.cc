@@ -16,14 +16,10 @@ Expr random_word(uint64_t bits) {
   return ir::integer(ElementType::kU64, static_cast<int64_t>(bits));
 }
 
-Expr without_low_bits(const Expr& word, int count) {
-  return ir::apply(ir::ScalarOp::kShiftRight, {word, random_word(count)});
-}
-
 // Output number `position` of the generator SplitMix64, whose state starts at `key`.
 Expr split_mix(const Expr& key, const Expr& position) {
   const auto folded = [](const Expr& x, int shift) {
-    return ir::apply(ir::ScalarOp::kXor, {x, without_low_bits(x, shift)});
+    return ir::apply(ir::ScalarOp::kXor, {x, shifted_down(x, shift)});
   };
   Expr x = key + cast(ElementType::kU64, position + 1) * random_word(0x9e3779b97f4a7c15);
   x = folded(x, 30) * random_word(0xbf58476d1ce4e5b9);
@@ -53,7 +49,7 @@ RandomStream::RandomStream(Builder& builder, std::optional<int64_t> seed) {
 Expr RandomStream::uniform(ElementType type, const Expr& position) const {
   const int digits = significant_bits_of(type);
   const Expr whole = cast(digits < 32 ? ElementType::kI32 : ElementType::kI64,
-                          without_low_bits(split_mix(key_, position), 64 - digits));
+                          shifted_down(split_mix(key_, position), 64 - digits));
   const ElementType wide = working_type(type);
   return cast(type, cast(wide, whole) * ir::number(wide, std::ldexp(1, -digits)));
 }

@@ -64,7 +64,7 @@ Tensor lexicographic_order(const Tensor& rows) {
 }  // namespace
 
 Tensor positions_of_true(const Tensor& flags) {
-  const Tensor flat = reshape(flags, {ir::element_count(flags.shape())});
+  const Tensor flat = flattened(flags);
   return positions_by_count(flat, running_count(flat));
 }
 
@@ -73,9 +73,7 @@ Distinct distinct_slices(const Tensor& x, int64_t axis, bool sorted) {
   const int along = x.axis(axis);
   const Expr& length = x.extent(along);
   if (length == 0) return {full(builder, {0}, 0), full(builder, {0}, 0), full(builder, {0}, 0)};
-  Axes leading = axes_between(0, x.rank());
-  std::rotate(leading.begin(), leading.begin() + along, leading.begin() + along + 1);
-  const Tensor slices = transpose(x, leading);
+  const Tensor slices = move_axis_first(x, along);
   const Tensor rows = reshape(slices, {length, ir::element_count(from(slices.shape(), 1))});
   const Tensor order = lexicographic_order(rows);
 

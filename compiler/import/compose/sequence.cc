@@ -25,8 +25,6 @@ void check_item_ranks(size_t a, size_t b) {
        b);
 }
 
-Tensor elements_in_a_row(const Tensor& x) { return reshape(x, {ir::element_count(x.shape())}); }
-
 Expr offset_of_item(const PackedItems& packed, const Expr& item) {
   return packed.table ? (*packed.table)({item, 0}) : item * ir::element_count(packed.pattern);
 }
@@ -41,9 +39,7 @@ Expr element_of_item(const PackedItems& packed, const Expr& item, Exprs shape, E
 
 // One row of a table.
 Expr entry_for(const Expr& offset, const Shape& shape, const Expr& column) {
-  const std::vector<Expr> row = join({{offset}}, shape);
-  const Axes columns = axes_between(0, static_cast<int>(row.size()));
-  return choose(column, Shape(columns.begin(), columns.end()), [&](size_t n) { return row[n]; });
+  return choose(column, join({{offset}}, shape));
 }
 
 Tensor table_of(const PackedItems& packed) {
@@ -126,8 +122,8 @@ Pattern common_pattern(Exprs a, Exprs b) {
 
 Tensor item_along(const Tensor& x, int axis, const Expr& position) {
   return x.builder().compute(
-      join(before(x.shape(), axis), from(x.shape(), axis + 1)),
-      [&](const Index& i) { return x(join(before(i, axis), {{position}}, from(i, axis))); });
+      without(x.shape(), axis),
+      [&](const Index& i) { return x(with_new(i, axis, position)); });
 }
 
 Sequence::Sequence(Builder& builder, ElementType element, std::vector<Tensor> items)
@@ -146,9 +142,7 @@ Sequence::Sequence(PackedItems packed)
 Sequence Sequence::unbind(const Tensor& x, int64_t axis, bool keep_axis) {
   const int along = x.axis(axis);
   const Expr& length = x.extent(along);
-  Axes order = axes_between(0, x.rank());
-  std::rotate(order.begin(), order.begin() + along, order.begin() + along + 1);
-  const Tensor elements = elements_in_a_row(transpose(x, order));
+  const Tensor elements = flattened(move_axis_first(x, along));
   Pattern pattern = with(x.shape(), along, 1);
   if (!keep_axis) pattern.erase(pattern.begin() + along);
   Sequence sequence(PackedItems{elements, length, elements.extent(0), pattern});
@@ -215,7 +209,7 @@ PackedItems Sequence::pack(const Pattern& pattern, bool with_table) const {
   std::vector<Expr> rows;
   Expr used = 0;
   for (const Tensor& item : *items_) {
-    parts.push_back(elements_in_a_row(item));
+    parts.push_back(flattened(item));
     rows = join(rows, {{used}}, item.shape());
     used = used + parts.back().extent(0);
   }
@@ -266,7 +260,7 @@ Sequence Sequence::insert(const Tensor& item, const Expr& position) const {
   }
   PackedItems packed = pack(common_pattern(*pattern(), item.shape()), !appends);
   const Expr offset = packed.used;
-  const Tensor added = elements_in_a_row(item);
+  const Tensor added = flattened(item);
   packed.length = packed.length + 1;
   packed.used = offset + added.extent(0);
   const Tensor elements = with_room_for(packed.elements, packed.used);
@@ -337,8 +331,8 @@ Tensor Sequence::stack(int64_t axis) const {
   const int along = axis_within(axis, static_cast<int>(packed.pattern.size()) + 1);
   const Shape shape = agreed_pattern(packed);
   return builder_->compute(
-      join(before(shape, along), {{length()}}, from(shape, along)), [&](const Index& i) {
-        return element_of_item(packed, i[along], shape, join(before(i, along), from(i, along + 1)));
+      with_new(shape, along, length()), [&](const Index& i) {
+        return element_of_item(packed, i[along], shape, without(i, along));
       });
 }
 

@@ -10,12 +10,12 @@ Tensor sorted_positions(const Tensor& x, int64_t axis, const Expr& count, Order 
                   "cannot take the first {} elements along axis {} of {}",
                   {count, along, x.shape()});
   // The op sorts along its last axis.
-  const Shape rows = join(before(x.shape(), along), from(x.shape(), along + 1));
+  const Shape rows = without(x.shape(), along);
   const Index row = ir::variables_over(rows);
   const Expr position = ir::variable(x.rank() - 1, length);
   Tensor sorted = builder.add({.kind = ir::OpKind::kSort,
                                .type = {ElementType::kI64, join(rows, {{count}})},
-                               .body = x(join(before(row, along), {{position}}, from(row, along))),
+                               .body = x(with_new(row, along, position)),
                                .sort = ir::Sort{length, order == Order::kDescending}});
   if (along == x.rank() - 1) return sorted;
   return builder.compute(with(x.shape(), along, count), [&](const Index& i) {

@@ -43,12 +43,6 @@ Write scattered(const Tensor& x, Index index, const Expr& value,
   return {index, ir::apply(op, {current(x, index), value})};
 }
 
-Shape without_axis(Exprs list, int axis) { return join(before(list, axis), from(list, axis + 1)); }
-
-Index with_new_axis(Exprs list, int axis, const Expr& value) {
-  return join(before(list, axis), {{value}}, from(list, axis));
-}
-
 // Steps count along an axis in the scan's direction.
 struct Scan {
   int axis;
@@ -131,11 +125,11 @@ Tensor scatter_along_axis(const Tensor& x, const Tensor& indices, const Tensor& 
     if (other != along) require(less_equal(indices.extent(other), x.extent(other)));
   }
   const auto write = [&](const Index& others, const Index& step) {
-    const Index i = with_new_axis(others, along, step[0]);
+    const Index i = with_new(others, along, step[0]);
     const Expr position = wrap_negative(as_position(indices(i)), x.extent(along));
     return scattered(x, with(i, along, position), values(i), combiner);
   };
-  return update(x, without_axis(indices.shape(), along), {indices.extent(along)}, write);
+  return update(x, without(indices.shape(), along), {indices.extent(along)}, write);
 }
 
 Tensor scatter_tuples(const Tensor& x, const Tensor& indices, const Tensor& values,
@@ -147,7 +141,7 @@ Tensor scatter_tuples(const Tensor& x, const Tensor& indices, const Tensor& valu
   check_same_element(x, values);
   const int64_t length = x.rank() + indices.rank() - 1 - values.rank();
   require(ir::boolean(0 <= length && length <= x.rank()) & equal(indices.extent(-1), length));
-  const Shape tuples = without_axis(indices.shape(), indices.rank() - 1);
+  const Shape tuples = without(indices.shape(), indices.rank() - 1);
   const Shape slice = join(from(x.shape(), length), {});
   const Shape expected = join(tuples, slice);
 
@@ -180,9 +174,9 @@ Tensor scan(const Tensor& x, int64_t axis,
       });
   const Tensor carries = Scan{along, false, combine}.whole(totals);
   // Block b + 1 takes carry b.
-  const Shape points = with_new_axis(totals.shape(), along + 1, length);
+  const Shape points = with_new(totals.shape(), along + 1, length);
   return update(partial, points, {}, [&](const Index& point, const Index&) {
-    const Index i = without_axis(point, along + 1);
+    const Index i = without(point, along + 1);
     const Expr step = (i[along] + 1) * length + point[along + 1];
     const Index here = with(i, along, scanning.position(x, step));
     return Write{here, combine(carries(i), current(x, here)), less(step, extent)};

@@ -178,6 +178,8 @@ Tensor reshape(const Tensor& x, Shape shape) {
                          [&](const Index& i) { return x(reshaped_index(x.shape(), shape, i)); });
 }
 
+Tensor flattened(const Tensor& x) { return reshape(x, {ir::element_count(x.shape())}); }
+
 Tensor squeeze(const Tensor& x, const Axes& axes) {
   if (axes.empty()) return x;
   const std::vector<bool> dropped = mark_axes(axes, x.rank());
@@ -240,6 +242,13 @@ Tensor transpose(const Tensor& x, const Axes& order) {
 Tensor swap_axes(const Tensor& x, int64_t first, int64_t second) {
   Axes order = axes_between(0, x.rank());
   std::swap(order[x.axis(first)], order[x.axis(second)]);
+  return transpose(x, order);
+}
+
+Tensor move_axis_first(const Tensor& x, int64_t axis) {
+  Axes order = axes_between(0, x.rank());
+  const auto moved = order.begin() + x.axis(axis);
+  std::rotate(order.begin(), moved, moved + 1);
   return transpose(x, order);
 }
 

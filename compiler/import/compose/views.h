@@ -15,6 +15,8 @@ std::vector<bool> mark_axes(const Axes& axes, int rank);
 
 // One extent may be -1, which stands for all that remains, if it is a constant or is_unchecked().
 Tensor reshape(const Tensor& x, Shape shape);
+// All elements as a vector.
+Tensor flattened(const Tensor& x);
 Tensor squeeze(const Tensor& x, const Axes& axes);
 // The axes are those of the result.
 Tensor unsqueeze(const Tensor& x, const Axes& axes);
@@ -24,6 +26,7 @@ Tensor align_with(const Tensor& vector, const Tensor& target, int64_t axis);
 // Axis N of the result is axis `order[N]` of `x`.
 Tensor transpose(const Tensor& x, const Axes& order);
 Tensor swap_axes(const Tensor& x, int64_t first, int64_t second);
+Tensor move_axis_first(const Tensor& x, int64_t axis);
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 Tensor tile(const Tensor& x, Exprs repeats);

@@ -65,8 +65,7 @@ Formula dividing(const Formula& formula) {
 // most 1.
 Expr quotient_of_integers(const Expr& a, const Expr& b) {
   if (a.type() != ElementType::kU64 || !a.is_dimension() || !b.is_dimension()) return a / b;
-  const Expr one = like(a, 1);
-  const Expr half = cast(ElementType::kI64, ir::apply(ScalarOp::kShiftRight, {a, one}));
+  const Expr half = cast(ElementType::kI64, compose::shifted_down(a, 1));
   const Expr divisor = cast(ElementType::kI64, b);
   const Expr guess = cast(a.type(), select(less(divisor, 0), 0, half / divisor)) * like(a, 2);
   return guess + cast(a.type(), less_equal(b, a - guess * b));
@@ -130,9 +129,7 @@ Expr compare_floats(const Operands& x) {
 
 // The upper half of a product of unsigned integers.
 Expr upper_product(const Expr& a, const Expr& b, int width) {
-  const auto down = [](const Expr& x, int count) {
-    return ir::apply(ScalarOp::kShiftRight, {x, like(x, count)});
-  };
+  const auto down = compose::shifted_down;
   if (width < 64) return down(cast(ElementType::kU64, a) * cast(ElementType::kU64, b), width);
   const auto low = [](const Expr& x) { return x & like(x, UINT32_MAX); };
   const Expr first = down(a, 32) * low(b) + down(low(a) * low(b), 32);

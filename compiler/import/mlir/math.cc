@@ -13,6 +13,7 @@ namespace {
 using compose::abs;
 using compose::is_nan;
 using compose::like;
+using compose::shifted_down;
 
 Expr widened(const Expr& x) { return cast(compose::working_type(x.type()), x); }
 
@@ -72,10 +73,6 @@ Expr float_power(const Operands& x) {
     if (exponent == like(base, count)) return cast(x.type, product);
   }
   return cast(x.type, compose::pow(base, exponent));
-}
-
-Expr shifted_down(const Expr& x, int count) {
-  return ir::apply(ir::ScalarOp::kShiftRight, {x, like(x, count)});
 }
 
 // Of an unsigned integer. Each step adds neighbouring fields, and doubles their width.

@@ -5,6 +5,7 @@
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/extents.h"
 #include "compiler/import/compose/formulas.h"
+#include "compiler/import/compose/gather.h"
 #include "compiler/import/compose/updates.h"
 #include "compiler/import/mlir/scalar_ops.h"
 #include "compiler/ir/text.h"
@@ -173,11 +174,7 @@ class Nest {
     if (x == nullptr) return std::get<Expr>(value);
     const Index index = index_of(operand, point);
     if (is_checked_[operand]) return (*x)(index);
-    Expr inside = ir::boolean(true);
-    for (int axis = 0; axis < x->rank(); ++axis) {
-      inside = inside & compose::is_within(index[axis], x->extent(axis));
-    }
-    return t_.builder.checked(inside, (*x)(index),
+    return t_.builder.checked(is_inside(*x, index), (*x)(index),
                               fmt::format("an index is out of range for operand {}, which is {}",
                                           operand, ir::to_string(x->shape())));
   }

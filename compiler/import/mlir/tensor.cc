@@ -3,6 +3,7 @@
 
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/formulas.h"
+#include "compiler/import/compose/gather.h"
 #include "compiler/import/compose/updates.h"
 #include "compiler/import/compose/views.h"
 #include "compiler/import/mlir/translator.h"
@@ -25,20 +26,6 @@ const Type& result_type(const Translator& t, const Operation& op) {
 Shape result_shape(Translator& t, const Operation& op, size_t first_extent) {
   ValueIds extents = operands_from(op, first_extent);
   return t.shape(result_type(t, op).shape, extents);
-}
-
-Expr pick(Exprs list, const Expr& position) {
-  std::vector<Expr> starts;
-  for (size_t n = 0; n < list.size(); ++n) starts.emplace_back(n);
-  return compose::choose(position, starts, [&](size_t n) { return list[n]; });
-}
-
-Expr is_inside(const Tensor& x, const Index& index) {
-  Expr inside = ir::boolean(true);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    inside = inside & is_within(index[axis], x.extent(axis));
-  }
-  return inside;
 }
 
 Expr load_on_device(const Tensor& x, const Index& index) {
@@ -72,7 +59,7 @@ Results dim(Translator& t, const Operation& op) {
   if (x.rank() == 0) reject("the tensor has no axes");
   const Expr& given = t.scalar(op.operands[1]);
   const Expr axis = t.is_in_kernel() ? given : t.dimension(given);
-  return {t.checked(is_within(axis, x.rank()), pick(x.shape(), axis), "the axis is out of range")};
+  return {t.checked(is_within(axis, x.rank()), compose::choose(axis, x.shape()), "the axis is out of range")};
 }
 
 // A strided part of a tensor, which is required to lie within it.

@@ -87,7 +87,6 @@ void Node::check_attributes_used() const {
 }
 
 std::vector<Expr> Node::elements(size_t position) const {
-  constexpr int64_t kMostElements = 4096;
   const Tensor& tensor = input(position);
   if (auto known = builder().known_elements(tensor)) return std::move(*known);
   const Expr length = ir::element_count(tensor.shape());
@@ -98,9 +97,9 @@ std::vector<Expr> Node::elements(size_t position) const {
                       {Expr(static_cast<int64_t>(position)), length, Expr(most)});
     count = most;
   }
-  if (!count || *count > kMostElements) {
+  if (!count || *count > compose::kMostKnownElements) {
     fail(ErrorCode::kUnsupported, "{} must have a static shape of at most {} elements, not {}",
-         describe_input(position), kMostElements, ir::to_string(tensor.shape()));
+         describe_input(position), compose::kMostKnownElements, ir::to_string(tensor.shape()));
   }
   std::vector<Expr> all;
   for (int64_t n = 0; n < *count; ++n) {

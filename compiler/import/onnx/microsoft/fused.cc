@@ -38,8 +38,8 @@ class Activation {
     if (name_ == "Tanh") return tanh(x);
     if (name_ == "Sigmoid") return sigmoid(x);
     if (name_ == "Softplus") return softplus(x);
-    if (name_ == "HardSwish") return x * hard_sigmoid(x, 1.0 / 6, 0.5);
-    if (name_ == "LeakyRelu") return select(less(x, like(x, 0)), x * like(x, parameter(0)), x);
+    if (name_ == "HardSwish") return hard_swish(x);
+    if (name_ == "LeakyRelu") return leaky_relu(x, like(x, parameter(0)));
     if (name_ == "Elu") return elu(x, parameter(0));
     if (name_ == "HardSigmoid") return hard_sigmoid(x, parameter(0), parameter(1));
     if (name_ == "Clip") return clamp(x, like(x, parameter(0)), like(x, parameter(1)));

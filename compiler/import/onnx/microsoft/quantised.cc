@@ -31,9 +31,7 @@ Tensor requantised(const Tensor& real, const Node& node, size_t scale) {
 }
 
 Tensor qlinear_leaky_relu(const Node& node) {
-  const auto leak = [&](const Expr& x) {
-    return select(less(x, like(x, 0)), x * like(x, node.real("alpha", 0.01F)), x);
-  };
+  const auto leak = [&](const Expr& x) { return leaky_relu(x, like(x, node.real("alpha", 0.01F))); };
   return requantised(map(real_input(node, 0), leak), node, 3);
 }
 
@@ -68,9 +66,8 @@ Tensor qlinear_pool(const Node& node, const std::function<Tensor(const Tensor&)>
 }
 
 Tensor qlinear_average_pool(const Node& node) {
-  const std::vector<int64_t> sizes = node.integers("kernel_shape");
   return qlinear_pool(node, [&](const Tensor& x) {
-    return average_pool(x, window_of(node, Shape(sizes.begin(), sizes.end())),
+    return average_pool(x, pool_window(node),
                         node.flag("count_include_pad"));
   });
 }

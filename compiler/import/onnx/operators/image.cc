@@ -16,11 +16,6 @@ namespace {
 
 using namespace compose;
 
-Window pool_window(const Node& node) {
-  const std::vector<int64_t> sizes = node.integers("kernel_shape");
-  return window_of(node, Shape(sizes.begin(), sizes.end()));
-}
-
 // A row-major position in `x`, with the spatial axes column-major instead.
 Expr column_major(const Tensor& x, const Expr& position) {
   Shape shape = x.shape();

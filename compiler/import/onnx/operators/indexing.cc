@@ -123,9 +123,9 @@ Tensor one_hot(const Node& node) {
   const Expr depth = node.extent(1);
   const Tensor values = reshape(node.input(2), {2});
   const int axis = axis_within(node.integer("axis", -1), indices.rank() + 1);
-  const Shape shape = join(before(indices.shape(), axis), {{depth}}, from(indices.shape(), axis));
+  const Shape shape = with_new(indices.shape(), axis, depth);
   return node.builder().compute(shape, [&](const Index& i) {
-    Expr hot = cast(ElementType::kI64, indices(join(before(i, axis), from(i, axis + 1))));
+    Expr hot = cast(ElementType::kI64, indices(without(i, axis)));
     if (node.opset() >= 11) hot = wrap_negative(hot, depth);
     return select(equal(hot, i[axis]), values({1}), values({0}));
   });

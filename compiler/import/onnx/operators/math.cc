@@ -85,8 +85,6 @@ Tensor clip_by_inputs(const Node& node) {
   });
 }
 
-Expr leaky(E x, E slope) { return select(less(x, like(x, 0)), x * slope, x); }
-
 Expr selu(E x, const Node& node) {
   return like(x, node.real("gamma", 1.05070102214813232)) *
          elu(x, node.real("alpha", 1.67326319217681885));
@@ -115,10 +113,6 @@ Expr shrink(E x, const Node& node) {
   const Expr limit = like(real, node.real("lambd", 0.5));
   return cast(x.type(), select(less(real, -limit), real + bias,
                                select(less(limit, real), real - bias, like(real, 0))));
-}
-
-Expr thresholded_relu(E x, const Node& node) {
-  return select(less(like(x, node.real("alpha", 1)), x), x, like(x, 0));
 }
 
 constexpr Operator kMathOperators[] = {
@@ -185,9 +179,9 @@ constexpr Operator kMathOperators[] = {
     {"BitCast", 26, bit_cast_elements},
 
     {"Relu", 1, relu},
-    {"LeakyRelu", 1, [](E x, const Node& n) { return leaky(x, like(x, n.real("alpha", 0.01F))); }},
-    {"PRelu", 7, leaky},
-    {"ThresholdedRelu", 10, thresholded_relu},
+    {"LeakyRelu", 1, [](E x, const Node& n) { return leaky_relu(x, like(x, n.real("alpha", 0.01F))); }},
+    {"PRelu", 7, leaky_relu},
+    {"ThresholdedRelu", 10, [](E x, const Node& n) { return thresholded_relu(x, n.real("alpha", 1)); }},
     {"Elu", 1, [](E x, const Node& n) { return elu(x, n.real("alpha", 1)); }},
     {"Selu", 6, selu},
     {"Celu", 12, celu},
@@ -200,9 +194,9 @@ constexpr Operator kMathOperators[] = {
      }},
     {"Swish", 24, swish_of_node},
     {"SwiGLU", 28, [](const Node& n) { return gated(n, swish_of_node); }},
-    {"HardSwish", 14, [](E x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }},
+    {"HardSwish", 14, hard_swish},
     {"Softplus", 1, softplus},
-    {"Softsign", 1, [](E x) { return x / (like(x, 1) + abs(x)); }},
+    {"Softsign", 1, softsign},
     {"Mish", 18, [](E x) { return x * tanh(softplus(x)); }},
     {"Shrink", 9, shrink},
 };

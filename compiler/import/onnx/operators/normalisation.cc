@@ -30,7 +30,7 @@ Tensor hardmax(const Node& node) {
   const size_t axis = outer.size();
   const Tensor peak = position_of_extreme(flat, axes.front(), ir::Combiner::kMax, false);
   const Tensor marks = node.builder().compute(flat.shape(), [&](const Index& i) {
-    return cast(x.element(), equal(i[axis], peak(join(before(i, axis), from(i, axis + 1)))));
+    return cast(x.element(), equal(i[axis], peak(without(i, axis))));
   });
   return reshape(marks, x.shape());
 }

@@ -6,6 +6,7 @@
 #include "compiler/import/compose/updates.h"
 #include "compiler/import/compose/views.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/operators/window_attributes.h"
 
 namespace plait::compiler::onnx {
 namespace {
@@ -60,18 +61,13 @@ Shape unpooled_shape(const Node& node) {
     }
     return given;
   }
-  const size_t axes = std::max<size_t>(shape.size(), 2) - 2;
-  const auto list = [&](std::string_view name, size_t size, std::optional<int64_t> fallback) {
-    std::vector<int64_t> values = node.integers(name);
-    if (values.empty() && fallback) values.assign(size, *fallback);
-    if (values.size() != size) reject("expected {} {}, got {}", size, name, values.size());
-    return values;
-  };
-  const std::vector<int64_t> kernel = list("kernel_shape", axes, {});
-  const std::vector<int64_t> strides = list("strides", axes, 1);
-  const std::vector<int64_t> pads = list("pads", 2 * axes, 0);
-  for (size_t n = 0; n < axes; ++n) {
-    shape[2 + n] = (shape[2 + n] - 1) * strides[n] + kernel[n] - pads[n] - pads[axes + n];
+  const Window window = pool_window(node);
+  if (window.axes.size() + 2 != shape.size()) {
+    reject("kernel_shape has {} values, for an input of rank {}", window.axes.size(), shape.size());
+  }
+  for (size_t n = 2; const WindowAxis& axis : window.axes) {
+    Expr& extent = shape[n++];
+    extent = (extent - 1) * axis.stride + axis.size - axis.margins.before - axis.margins.after;
   }
   return shape;
 }
@@ -83,9 +79,9 @@ Tensor max_unpool(const Node& node) {
   for (const Expr& extent : shape) {
     node.builder().require(less_equal(0, extent), "the result cannot have the shape {}", {shape});
   }
-  const Shape flat = {ir::element_count(x.shape())};
+  const Tensor values = flattened(x);
   const Tensor zeros = full(node.builder(), {ir::element_count(shape)}, ir::number(x.element(), 0));
-  return reshape(scatter_along_axis(zeros, reshape(node.input(1), flat), reshape(x, flat), 0),
+  return reshape(scatter_along_axis(zeros, reshape(node.input(1), values.shape()), values, 0),
                  shape);
 }
 

@@ -32,7 +32,7 @@ Tensor non_zero(const Node& node) {
 
 Tensor flat_unless_axis_is_given(const Node& node) {
   const Tensor& x = node.input(0);
-  return node.has("axis") ? x : reshape(x, {ir::element_count(x.shape())});
+  return node.has("axis") ? x : flattened(x);
 }
 
 Tensor compress(const Node& node) {

@@ -36,6 +36,11 @@ compose::Window window_of(const Node& node, compose::Exprs sizes) {
   return window;
 }
 
+compose::Window pool_window(const Node& node) {
+  const std::vector<int64_t> sizes = node.integers("kernel_shape");
+  return window_of(node, compose::Shape(sizes.begin(), sizes.end()));
+}
+
 compose::Window window_for(const Node& node, const Tensor& weights) {
   const compose::Exprs sizes = compose::from(weights.shape(), weights.axis(2));
   if (!node.has("kernel_shape")) return window_of(node, sizes);
