@@ -208,3 +208,21 @@ def test_gather_from_a_dynamic_concat(results_of):
     nodes = "c = Concat<axis=0>(x, ones); y = Gather(c, rows)"
     model = make_model(nodes, x=(None, None), ones=np.ones((3, 12), np.float32), rows=[0, 4])
     assert results_of(model, x=np.full((2, 12), 5)) == [[[5] * 12, [1] * 12]]
+
+
+def test_samples_far_beyond_the_border_repeat_it(results_of):
+    model = make_model('y = GridSample<padding_mode="border">(x, g)', x=(1, 1, 2, 2), g=(1, 1, 2, 2))
+    far = [[[[1e10, -1], [-np.inf, 1]]]]
+    assert results_of(model, x=[[[[1, 2], [3, 4]]]], g=far) == [[[[[2, 3]]]]]
+
+
+def test_bytes_are_rounded_by_an_antialiased_resize(results_of):
+    nodes = 'y = Resize<mode="linear",antialias=1>(x, , , s)'
+    model = make_model(nodes, x=integers(0, 256, 3, dtype="uint8"), s=[1])
+    assert results_of(model, x=[1, 0, 1]) == [[1]]
+
+
+@pytest.mark.parametrize("unknown", ["?", "None", "-1"])
+def test_dimensions_that_are_named_as_unknown_may_differ(results_on, unknown):
+    model = make_model("y = Shape(x)", x=(unknown, unknown))
+    assert results_on([], model, x=np.zeros((2, 3))) == [[2, 3]]

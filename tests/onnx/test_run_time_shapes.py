@@ -36,7 +36,8 @@ CASES = [
           s=[[1, 2], [3, 0]]),
     calls('y = Resize(x, , s); y2 = Resize<mode="linear",antialias=1>(x, , s)', (1, 2, 9, 7),
           s=[[1.0, 1.0, 0.4, 0.7], [1.0, 1.0, 2.0, 0.5]]),
-    calls("y = Range(a, b, c)", (), a=[0.5, 3.0, 1.0], b=[3.0, -1.0, 0.0], c=[0.75, -1.5, 1.0]),
+    calls("y = Range(a, b, c)", (), a=[0.5, 3.0, 1.0, 0.0], b=[3.0, -1.0, 0.0, 1.0],
+          c=[0.75, -1.5, 1.0, 0.04]),
 ]
 
 ERRORS = [
@@ -52,6 +53,9 @@ ERRORS = [
     ("y = Slice(x, a, a, a, a)", [0], "a step is 0"),
     ("y = Pad(x, a)", [-2, 0, -1, 0], "cropping leaves -1 on axis 0 of [2, 3]"),
     ("y = Resize(x, , a)", [1.0, float("nan")], "scales must be positive"),
+    ("k = Constant<value_int=1>(); y = Range(a, a, k)", [2**61], "a start or a limit that is"),
+    ("k = Constant<value_float=1.0>(); y = Range(k, a, k)", [float("nan")],
+     "the number of elements is not finite"),
 ]
 # fmt: on
 
@@ -74,6 +78,12 @@ def test_bad_values_name_the_node(compile_model, error_of, nodes, a, message):
     inputs = ["--input=2x3xf32", f"--input={len(a)}x{element}={' '.join(map(str, a))}"]
     said = error_of("plait-run-module", f"--module={compile_model(model)}", *inputs)
     assert f'node "y" ({model.graph.node[-1].op_type}): {message}' in said
+
+
+def test_a_range_to_a_quotient_of_extents_must_be_finite(compile_model, error_of):
+    nodes = "n = Size(x); f = Cast<to=1>(n); q = Div(f, f); y = Range(zero, q, one)"
+    module = compile_model(make_model(nodes, x=("n",), zero=0.0, one=1.0))
+    assert "is not finite" in error_of("plait-run-module", f"--module={module}", "--input=0xf32")
 
 
 def test_known_extents_stay_known_beside_those_that_are_read(run_tool, compile_model):

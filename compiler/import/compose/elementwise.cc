@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "compiler/import/compose/dimensions.h"
 #include "compiler/import/compose/extents.h"
 #include "compiler/import/compose/formulas.h"
 
@@ -34,12 +35,30 @@ std::optional<int> small_exponent(const Tensor& exponent) {
   return std::nullopt;
 }
 
-Expr read_count(Builder& builder, const Expr& steps) {
-  // One that comes of extents is finite, and stays a formula of them.
+// In f64, as ONNX Runtime and NumPy count: 0.3F / 0.1F is a little over 3, which an f32 cannot tell.
+Expr count_real_steps(Builder& builder, const Expr& start, const Expr& limit, const Expr& step) {
+  // The usual range from 0 by 1 is exact as it is, and so runs on devices without f64.
+  const bool is_plain = start == like(start, 0) && step == like(step, 1);
+  const ElementType type = is_plain ? start.type() : ElementType::kF64;
+  const Expr steps = ceil((cast(type, limit) - cast(type, start)) / cast(type, step));
+  // A formula of extents in integers is finite, and must stay a formula.
   const Expr known = builder.resolve_loads(steps);
-  if (known.is_dimension() && known.contains(ir::ScalarOp::kSymbol)) return builder.read(steps);
+  const bool is_formula = known.is_dimension() && known.contains(ir::ScalarOp::kSymbol) &&
+                          is_host_dimension(to_dimension(known));
+  if (is_formula) return builder.read(steps);
   return builder.read(builder.checked(less(abs(steps), like(steps, INFINITY)), steps,
                                       "the number of elements is not finite"));
+}
+
+Expr count_whole_steps(Builder& builder, const Expr& start, const Expr& limit, const Expr& step) {
+  // What the host reads is saturated, and so a value at either bound may stand for another.
+  for (const Expr& end : {start, limit}) {
+    if (!is_unchecked(end)) continue;
+    builder.require(less(kAnyInteger.min, end) & less(end, kAnyInteger.max),
+                    "a start or a limit that is known only at run time must be within 2^60 of 0");
+  }
+  const Expr distance = limit - start;
+  return select(less(step, 0), ceil_div(-distance, -step), ceil_div(distance, step));
 }
 
 }  // namespace
@@ -157,11 +176,10 @@ Tensor range(Builder& builder, const Expr& start, const Expr& limit, const Expr&
   };
   const Expr first = widened(start);
   const Expr stride = widened(step);
-  const Expr distance = widened(limit) - first;
+  const Expr end = widened(limit);
   builder.require(~equal(stride, like(stride, 0)), "the step is 0");
-  const Expr count = is_float(type) ? read_count(builder, ceil(distance / stride))
-                                    : select(less(stride, 0), ceil_div(-distance, -stride),
-                                             ceil_div(distance, stride));
+  const Expr count = is_float(type) ? count_real_steps(builder, first, end, stride)
+                                    : count_whole_steps(builder, first, end, stride);
   return builder.compute({max(count, 0)}, [&](const Index& i) {
     return cast(type, first + cast(wide, i[0]) * stride);
   });

@@ -1,5 +1,6 @@
 #include "compiler/import/compose/formulas.h"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -16,6 +17,20 @@ Expr with_sign_of(const Expr& x, const Expr& magnitude) {
 
 Expr is_shift_count(const Expr& count) {
   return ~is_negative(count) & less(count, ir::integer(count.type(), 8 * size_of(count.type())));
+}
+
+constexpr int kDigitBits = 26;
+
+// The exact remainder of two f64 magnitudes whose quotient has at most kDigitBits. Its product with
+// `y` is exact too, unless `y` has all the bits of an f64: then it is taken in two parts.
+Expr short_remainder(const Expr& x, const Expr& y, bool has_all_bits) {
+  const Expr quotient = floor(x / y);
+  if (!has_all_bits) return select(less(x, y), x, x - quotient * y);
+  const Expr mask = ir::integer(ElementType::kU64, -(int64_t{2} << kDigitBits));
+  const Expr high = bitcast(y.type(), bitcast(mask.type(), y) & mask);
+  const Expr rest = x - quotient * high - quotient * (y - high);
+  // The division may have rounded up to a whole number.
+  return select(less(x, y), x, select(is_negative(rest), rest + y, rest));
 }
 
 // exp(x) / 2, without overflowing where only exp(x) would.
@@ -38,11 +53,17 @@ Expr sign(const Expr& x) {
 
 Expr truncated_remainder(const Expr& a, const Expr& b) {
   if (!is_float(a.type())) return ir::apply(ir::ScalarOp::kRem, {a, b});
-  // Exact for f32 and narrower while the quotient is below 2^29.
   const Expr x = abs(cast(ElementType::kF64, a));
   const Expr y = abs(cast(ElementType::kF64, b));
-  const Expr rest = with_sign_of(a, cast(a.type(), x - floor(x / y) * y));
-  return select(less(x, y), a, rest);
+  // Long division. Eleven digits span all that an f32 can hold, and an f64 would need eighty.
+  const bool is_double = a.type() == ElementType::kF64;
+  const int digits = is_double ? 4 : a.type() == ElementType::kF16 ? 2 : 11;
+  Expr rest = x;
+  for (int digit = digits - 1; digit > 0; --digit) {
+    rest = short_remainder(rest, y * like(y, std::ldexp(1, digit * kDigitBits)), is_double);
+  }
+  rest = if_else(less(x, y * like(y, std::ldexp(1, kDigitBits))), x, rest);
+  return select(less(x, y), a, with_sign_of(a, cast(a.type(), short_remainder(rest, y, is_double))));
 }
 
 Expr floored_remainder(const Expr& a, const Expr& b) {

@@ -38,6 +38,7 @@ inline Expr wrap_negative(const Expr& index, const Expr& extent) {
 }
 
 Expr sign(const Expr& x);
+// Both are exact, for f64 as long as the quotient is below 2^104.
 Expr truncated_remainder(const Expr& a, const Expr& b);
 Expr floored_remainder(const Expr& a, const Expr& b);
 // Exact unless it overflows. A negative exponent gives the reciprocal, truncated.

@@ -42,8 +42,10 @@ Tensor grid_sample(const Tensor& x, const Tensor& points, Filter filter,
       const Expr point = cast(real, points(join({{i[0]}}, from(i, 2), {{rank - 1 - axis}})));
       const Expr half = like(point, 0.5);
       const Expr fraction = (point + like(point, 1)) * half;
-      const Expr at =
+      Expr at =
           aligns_corners ? fraction * cast(real, extent - 1) : fraction * cast(real, extent) - half;
+      // Further out all taps read the edge, and far out a float cannot tell them apart.
+      if (border == Border::kEdge) at = clamp(at, like(at, -2), cast(real, extent + 1));
       const Expr place = taps == 1 ? round(at) : floor(at) + cast(real, tap[axis] - (taps / 2 - 1));
       if (taps > 1) weight = weight * filter_weight({.filter = filter}, abs(at - place));
       const Expr moved = within_border(place, extent, border, aligns_corners);

@@ -91,7 +91,10 @@ Tensor reduce(const Tensor& x, const Axes& axes, Combiner combiner) {
 Tensor mean(const Tensor& x, const Axes& axes) {
   const Parting parting(x, axes);
   const auto average = [&](const Expr& total) { return parting.average(total); };
-  return cast(x.element(), parting.reduce(widen(x), Combiner::kSum, nullptr, average));
+  // The sum may overflow a type that the mean fits.
+  const bool is_narrow = !is_float(x.element()) && size_of(x.element()) < 8;
+  const Tensor terms = is_narrow ? cast(ElementType::kI64, x) : widen(x);
+  return cast(x.element(), parting.reduce(terms, Combiner::kSum, nullptr, average));
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, int64_t p) {

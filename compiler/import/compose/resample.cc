@@ -77,9 +77,12 @@ class Resampler {
   }
 
   Expr rounded(const Expr& at) const {
+    // A scale such as 6 / 20 is rounded, so a tie can miss the middle by this much.
+    constexpr double kTie = 1e-6;
+    const Expr past_middle = at - floor(at) - f32(0.5);
     switch (sampling_.rounding) {
-      case Rounding::kHalfDown: return ceil(at - f32(0.5));
-      case Rounding::kHalfUp: return floor(at + f32(0.5));
+      case Rounding::kHalfDown: return floor(at) + to_f32(less(f32(kTie), past_middle));
+      case Rounding::kHalfUp: return floor(at) + to_f32(less_equal(f32(-kTie), past_middle));
       case Rounding::kDown: return floor(at);
       case Rounding::kUp: return ceil(at);
       case Rounding::kUpIfShrinking:
@@ -181,6 +184,9 @@ Tensor resample(const Tensor& x, std::span<const ResampledAxis> axes, const Samp
     result = steps.emplace_back(result, axes[n], sampling).resample();
   }
   for (const Resampler& step : steps) result = step.fill_outside(result);
+  // ONNX Runtime truncates the result of a plain linear filter, and rounds that of any other.
+  const bool rounds = sampling.filter == Filter::kCubic || sampling.antialias;
+  if (rounds && !is_float(x.element()) && is_float(result.element())) result = map(result, round);
   return cast(x.element(), result);
 }
 

@@ -291,9 +291,9 @@ ValueInfoProto read_value_info(const pbf_reader& in) {
   while (shape && shape->next(1, pbf_wire_type::length_delimited)) {
     const pbf_reader dimension = shape->get_message();
     DimensionProto read{find_integer(dimension, 1), find_string(dimension, 2)};
-    // Some exporters spell "unknown" in these two ways.
+    // Some exporters spell "unknown" in these ways, which must not make two dimensions equal.
     if (read.value < 0) read.value.reset();
-    if (read.name == "?") read.name = {};
+    if (read.name == "?" || read.name == "None" || read.name == "-1") read.name = {};
     info.shape->push_back(read);
   }
   return info;

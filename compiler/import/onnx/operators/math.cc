@@ -17,17 +17,26 @@ using E = const Expr&;
 
 Expr exclusive_or(E a, E b) { return ir::apply(ir::ScalarOp::kXor, {a, b}); }
 
-Tensor fold_inputs(const Node& node, Expr (*combine)(E, E)) {
-  const Results inputs = node.inputs();
-  Tensor total = inputs.front();
-  for (size_t n = 1; n < inputs.size(); ++n) total = map(total, inputs[n], combine);
+Tensor fold(const Results& operands, Expr (*combine)(E, E)) {
+  Tensor total = operands.front();
+  for (size_t n = 1; n < operands.size(); ++n) total = map(total, operands[n], combine);
   return total;
 }
 
-Tensor sum_of_inputs(const Node& node) { return fold_inputs(node, ir::operator+); }
+// In their working type.
+Tensor sum_of_inputs(const Node& node) {
+  Results terms;
+  for (const Tensor& x : node.inputs()) {
+    check_same_element(node.input(0), x);
+    terms.push_back(widen(x));
+  }
+  return fold(terms, ir::operator+);
+}
 
 Tensor mean_of_inputs(const Node& node) {
-  return map(sum_of_inputs(node), [&](E x) { return x / like(x, node.inputs().size()); });
+  return map(sum_of_inputs(node), [&](E total) {
+    return cast(node.input(0).element(), total / like(total, node.inputs().size()));
+  });
 }
 
 Expr is_infinite(E x, const Node& node) {
@@ -122,10 +131,10 @@ constexpr Operator kMathOperators[] = {
     {"Div", 7, [](const Node& n) { return n.input(0) / n.input(1); }},
     {"Mod", 10, [](const Node& n) { return remainder(n.input(0), n.input(1), !n.flag("fmod")); }},
     {"Pow", 7, [](const Node& n) { return power(n.input(0), n.input(1)); }},
-    {"Sum", 1, sum_of_inputs},
+    {"Sum", 1, [](const Node& n) { return cast(n.input(0).element(), sum_of_inputs(n)); }},
     {"Mean", 1, mean_of_inputs},
-    {"Min", 1, [](const Node& n) { return fold_inputs(n, ir::min); }},
-    {"Max", 1, [](const Node& n) { return fold_inputs(n, ir::max); }},
+    {"Min", 1, [](const Node& n) { return fold(n.inputs(), ir::min); }},
+    {"Max", 1, [](const Node& n) { return fold(n.inputs(), ir::max); }},
     {"Clip", 1, clip_by_attributes},
     {"Clip", 11, clip_by_inputs},
 
@@ -181,7 +190,8 @@ constexpr Operator kMathOperators[] = {
     {"Relu", 1, relu},
     {"LeakyRelu", 1, [](E x, const Node& n) { return leaky_relu(x, like(x, n.real("alpha", 0.01F))); }},
     {"PRelu", 7, leaky_relu},
-    {"ThresholdedRelu", 10, [](E x, const Node& n) { return thresholded_relu(x, n.real("alpha", 1)); }},
+    // It was an experimental operator until opset 10.
+    {"ThresholdedRelu", 1, [](E x, const Node& n) { return thresholded_relu(x, n.real("alpha", 1)); }},
     {"Elu", 1, [](E x, const Node& n) { return elu(x, n.real("alpha", 1)); }},
     {"Selu", 6, selu},
     {"Celu", 12, celu},
