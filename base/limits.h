@@ -19,9 +19,12 @@ inline constexpr int kDegree = 48;
 // Of a constant that the compiler makes from a short description, such as a sparse tensor.
 inline constexpr int64_t kGeneratedBytes = int64_t{1} << 32;
 // Of an ONNX model, with each function counted wherever it is called.
-inline constexpr int64_t kNodes = 1 << 20;
-// Of a function, as it is imported.
-inline constexpr int64_t kOps = 1 << 20;
+inline constexpr int64_t kNodes = 1 << 19;
+// Of a function, as it is imported. Only building them shows that there are more, which takes about
+// 2 KiB for each, and must fit in 2 GiB.
+inline constexpr int64_t kOps = 1 << 19;
+// Of the body of one MLIR kernel, with its calls inlined and its loops unrolled.
+inline constexpr int64_t kMlirKernelOps = 1 << 16;
 inline constexpr int64_t kNpyHeaderBytes = 1 << 16;
 
 // Nesting. Code may recurse this deep, on a stack of kStackBytes.

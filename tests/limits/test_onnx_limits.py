@@ -44,6 +44,13 @@ def test_sizes_do_not_wrap(write, refusal, operator, shape, operand):
     assert "the limit of 2^48 elements" in message
 
 
+def test_a_dynamic_dimension(write, accepts, run_tool, error_of, confined):
+    run = ["plait-run-module", f"--module={accepts(write(model([node('Abs', 'x', 'y')], 'nm')))}"]
+    run_tool(*run, f"--input={2**31 - 1}x0xf32", "--input=true", prefix=confined)
+    message = error_of(*run, f"--input={2**31}x0xf32", "--input=true", prefix=confined)
+    assert "0..2147483647" in message
+
+
 def test_a_dimension_that_doubles_at_each_node(write, accepts, refusal, error_of):
     def doubled(times):
         nodes = chain(times, lambda _, a, b: [node("Concat", f"{a} {a}", b, axis=0)])
@@ -129,28 +136,30 @@ def doubling(levels, leaf="Identity"):
 
 def with_nodes(count):
     operators = []
-    for level in reversed(range(19)):
+    for level in reversed(range(18)):
         calls, count = divmod(count, 3 * 2**level - 1)
         operators += [f"f{level}"] * calls
     operators += ["Identity"] * count
     nodes = chain(len(operators), lambda n, a, b: [node(operators[n], a, b)])
-    return model(nodes, functions=doubling(18))
+    return model(nodes, functions=doubling(17))
 
 
 def test_nodes(write, refusal):
-    assert refusal(write(with_nodes(2**20 + 1))).startswith(
-        "model.onnx: the graph has more than the limit of 1048576 nodes"
+    assert refusal(write(with_nodes(2**19 + 1))).startswith(
+        "model.onnx: the graph has more than the limit of 524288 nodes"
     )
     assert refusal(write(model([node("f60", "x", "y")], functions=doubling(60)))).startswith(
-        'model.onnx: function "f19" has more than the limit of 1048576 nodes'
+        'model.onnx: function "f18" has more than the limit of 524288 nodes'
     )
 
 
 @pytest.mark.slow
 def test_the_most_nodes_and_ops(write, accepts, refusal):
-    accepts(write(with_nodes(2**20)))
-    message = refusal(write(model([node("f18", "x", "y")], functions=doubling(18, "Softmax"))))
-    assert message.endswith("(Softmax): the program needs more than the limit of 1048576 ops")
+    accepts(write(with_nodes(2**19)))
+    called = model([node("f17", "x", "y")], functions=doubling(17, "LogSoftmax"))
+    flat = model(chain(2**19, lambda _, a, b: [node("Abs", a, b)]))
+    for past in called, flat:
+        assert refusal(write(past)).endswith("the program needs more than the limit of 524288 ops")
 
 
 def test_nesting_of_functions(write, accepts, refusal):

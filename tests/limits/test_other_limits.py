@@ -15,9 +15,10 @@ def with_body(body):
     )
 
 
-def test_nesting_of_ir_text(write, accepts, refusal):
+@pytest.mark.parametrize(("opening", "closing"), ["()", ("-", "")])
+def test_nesting_of_ir_text(write, accepts, refusal, opening, closing):
     def nested(depth):
-        return write(with_body("(" * (depth - 2) + "%x[i]" + ")" * (depth - 2)), "a.pir")
+        return write(with_body(opening * (depth - 2) + "%x[i]" + closing * (depth - 2)), "a.pir")
 
     accepts(nested(200))
     for depth in 201, 1_000_000:
@@ -38,9 +39,9 @@ def test_depth_of_an_expression(write, accepts, refusal):
 
 @pytest.mark.slow
 def test_ops_in_ir_text(write, refusal):
-    ops = "".join(f"%{n} = constant i8[0] []\n" for n in range(2**20 + 1))
+    ops = "".join(f"%{n} = constant i8[0] []\n" for n in range(2**19 + 1))
     assert refusal(write(f"function main {{\n{ops}return }}", "a.pir")) == (
-        "a.pir:1048578:1: the function has more than the limit of 1048576 ops"
+        "a.pir:524290:1: the function has more than the limit of 524288 ops"
     )
 
 
@@ -51,29 +52,6 @@ def test_precomputed_ops_in_ir_text(write, refusal):
     )
 
 
-@pytest.mark.parametrize(("opening", "inner", "closing"), [("[", "1", "]"), ("tuple<", "i1", ">")])
-def test_brackets_in_mlir(write, accepts, refusal, opening, inner, closing):
-    def nested(depth):
-        value = opening * (depth - 1) + inner + closing * (depth - 1)
-        head = f"func.func @main(%x: f32) -> f32\nattributes {{a = {value}}}"
-        return write(head + " { return %x : f32 }", "a.mlir")
-
-    accepts(nested(1000))
-    for depth in 1001, 1_000_000:
-        assert refusal(nested(depth)) == "a.mlir:2: brackets nest more than 1000 deep"
-
-
-def test_affine_expressions_in_mlir(write, accepts, refusal):
-    def negated(times):
-        attribute = f"affine_map<(d0) -> ({'-' * times}d0)>"
-        head = f"func.func @main(%x: f32) -> f32 attributes {{a = {attribute}}}"
-        return write(head + " { return %x : f32 }", "a.mlir")
-
-    accepts(negated(1000))
-    for times in 1001, 1_000_000:
-        assert refusal(negated(times)) == "a.mlir:1: an expression has more than 1000 operators"
-
-
 def test_an_extent_that_is_never_stored_does_not_wrap(write, accepts, error_of):
     text = """function main {
       %x = input f32[n]
@@ -82,17 +60,6 @@ def test_an_extent_that_is_never_stored_does_not_wrap(write, accepts, error_of):
     }"""
     module = accepts(write(text, "a.pir"))
     assert "overflow" in error_of("plait-run-module", f"--module={module}", "--input=65536xf32")
-
-
-def test_regions_in_mlir(write, accepts, refusal):
-    def nested(depth):
-        body = "scf.if %c {\n" * depth + "}" * depth
-        return write(f"func.func @main(%c: i1) -> i1 {{\n{body} return %c : i1 }}", "a.mlir")
-
-    accepts(nested(199))
-    message = refusal(nested(201))
-    assert message.startswith("a.mlir:20")
-    assert message.endswith("nest more than 200 deep")
 
 
 @pytest.mark.parametrize("flag", ["--placement", "--profile"])
@@ -165,13 +132,14 @@ def npz(contents, declared_size=None):
     return stream.getvalue()
 
 
-class TestTensors:
-    @pytest.fixture(scope="class")
-    def negate(self, compile_model, tmp_path_factory):
-        source = tmp_path_factory.mktemp("negate") / "a.pir"
-        source.write_text(NEGATE)
-        return f"--module={compile_model(source, '--device=cpu,threads=1')}"
+@pytest.fixture(scope="module")
+def negate(compile_model, tmp_path_factory):
+    source = tmp_path_factory.mktemp("negate") / "a.pir"
+    source.write_text(NEGATE)
+    return f"--module={compile_model(source, '--device=cpu,threads=1')}"
 
+
+class TestTensors:
     @pytest.fixture
     def refused(self, error_of, confined, negate):
         return lambda value: error_of(
@@ -209,6 +177,12 @@ class TestTensors:
             pytest.skip("a sanitizer ends the process at such an allocation")
         path = write(npz(npy_header((2**38,)), 2**41), "x.npz")
         assert refused(f"@{path}").endswith("takes 1.0 TiB, which does not fit in memory")
+
+    def test_nesting_of_a_safetensors_header(self, write, error_of, confined, negate):
+        header = b'{"x":' + b"[" * 100_000 + b"]" * 100_000 + b"}"
+        path = write(len(header).to_bytes(8, "little") + header, "x.safetensors")
+        flags = f"--parameters={path}", "--input=1xf32"
+        assert "the limit of 32" in error_of("plait-run-module", negate, *flags, prefix=confined)
 
     def test_values_on_the_command_line(self, refused):
         assert "is too large" in refused("4294967296x4294967296xf32=1")

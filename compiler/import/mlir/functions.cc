@@ -5,6 +5,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "compiler/import/compose/size_limits.h"
 #include "compiler/import/mlir/crossing.h"
 
 namespace plait::compiler::mlir {
@@ -117,13 +118,14 @@ Results store_global(Translator& t, const Operation& op) {
 ir::Global translate_global(const Source& source, const Operation& op) {
   const Type type = initial_type(op);
   ir::Global global = {symbol_name(op), {element_of(type), {type.shape.begin(), type.shape.end()}}};
+  compose::check_shape_limits(global.type.shape);
   const Attribute* value = op.find("value");
   if (value != nullptr && !value->is_uniform()) {
     global.data = source.data_of(*value, global.type);
   } else if (value != nullptr && value->number != 0) {
-    const int64_t size = global.type.bytes().as_integer().value_or(-1);
-    if (size < 0 || size > limits::kGeneratedBytes) {
-      fail(ErrorCode::kResourceExhausted, "a splat that is not zero may have at most {}",
+    const int64_t size = *global.type.bytes().as_integer();
+    if (size > limits::kGeneratedBytes) {
+      fail(ErrorCode::kResourceExhausted, "a splat that is not zero is spelled out, up to a limit of {}",
            format_size(limits::kGeneratedBytes));
     }
     const ElementType element = global.type.element;

@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "compiler/import/compose/elementwise.h"
 #include "compiler/import/compose/extents.h"
+#include "compiler/import/compose/size_limits.h"
 
 namespace plait::compiler::mlir {
 namespace {
@@ -69,7 +70,9 @@ void Translator::define(ValueId id, Value value) {
       if (extents[axis] != kDynamic) stated[axis] = extents[axis];
     }
     if (stated != x->shape()) value = builder.compute(agree(x->shape(), stated), *x);
-  } else if (const Expr& e = std::get<Expr>(value); !is_in_kernel()) {
+  } else if (const Expr& e = std::get<Expr>(value); is_in_kernel()) {
+    compose::check_depth(e, "an expression");
+  } else {
     const bool is_work = !e.operands().empty() && !e.is(ir::ScalarOp::kLoad);
     if (is_work && (!is_host_type(e.type()) || e.depth() > kMaxScalarDepth)) {
       value = as_tensor(e)({});
@@ -104,6 +107,11 @@ void Translator::translate(const Operation& op) {
   if (op.name == "shard.sharding") {
     shardings[op.results[0]] = &op;
     return define(op.results[0], ir::boolean(false));  // A call that passes it fails later.
+  }
+  if (is_in_kernel() && ++kernel_ops_ > limits::kMlirKernelOps) {
+    fail(ErrorCode::kResourceExhausted,
+         "with its calls and loops spelled out, a kernel has more than the limit of {} ops",
+         limits::kMlirKernelOps);
   }
   const Rule& rule = rule_for(op);
   for (const ValueId result : op.results) {
@@ -160,6 +168,7 @@ Expr Translator::Element::guard(const Expr& value) const {
 }
 
 Translator::Element Translator::evaluate(const Region& region, Exprs arguments, Index point) {
+  if (!is_in_kernel()) kernel_ops_ = 0;
   std::optional<Kernel> outer = std::exchange(kernel_, Kernel{std::move(point)});
   Element element;
   for (const Value& value : run(region, Results(arguments.begin(), arguments.end()))) {
@@ -176,6 +185,7 @@ void Translator::refuse_in_kernel() const {
 void Translator::add_assertion(const Expr& assertion) {
   Expr& all = kernel_->assertions;
   all = if_else(all, assertion, ir::boolean(false));
+  compose::check_depth(all, "a chain of assertions");
 }
 
 Expr Translator::dimension(const Expr& scalar) {

@@ -101,6 +101,8 @@ class Translator {
   const bool exported_;
   std::unordered_map<ValueId, Value> values_;
   std::optional<Kernel> kernel_;
+  // Those translated so far for the outermost kernel.
+  int64_t kernel_ops_ = 0;
   int depth_ = 0;
 };
 
