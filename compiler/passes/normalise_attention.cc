@@ -84,7 +84,7 @@ struct Weighting {
 class AttentionNormaliser {
  public:
   explicit AttentionNormaliser(ir::Function& function)
-      : function_(function), users_(function.users()), returned_(function.returned()) {}
+      : function_(function), users_(function.users()), exposed_(function.exposed()) {}
 
   void run() {
     const auto count = static_cast<ValueId>(function_.ops.size());
@@ -98,7 +98,7 @@ class AttentionNormaliser {
 
   // The two users of a value that nothing else needs: one that reduces it, and one that does not.
   std::optional<std::pair<ValueId, ValueId>> fork_of(ValueId value, ir::Combiner combiner) const {
-    if (returned_[value] || users_[value].size() != 2) return std::nullopt;
+    if (exposed_[value] || users_[value].size() != 2) return std::nullopt;
     for (const int side : {0, 1}) {
       const Op& reducer = op(users_[value][side]);
       if (reducer.reduction && reducer.reduction->combiner == combiner &&
@@ -121,7 +121,7 @@ class AttentionNormaliser {
     const std::optional<SoftmaxOfProducts> softmax = match_softmax(function_, terms, total);
     if (!softmax || softmax->scores != scores) return;
     take_out_scales(scores);
-    if (returned_[weights] || users_[weights].size() != 1 ||
+    if (exposed_[weights] || users_[weights].size() != 1 ||
         !sums_products(op(users_[weights][0]))) {
       return;
     }
@@ -171,7 +171,7 @@ class AttentionNormaliser {
 
     const ValueId added = function_.add(std::move(aligned));
     users_.emplace_back();
-    returned_.push_back(false);
+    exposed_.push_back(false);
     for (const ValueId operand : op(added).operands()) users_[operand].push_back(added);
     Op view = op(value);
     view.reduction.reset();
@@ -297,11 +297,19 @@ class AttentionNormaliser {
     });
   }
 
+  bool has_fixed_layout(ValueId value) const {
+    return exposed_[value] || std::ranges::any_of(users_[value], [&](ValueId user) {
+             return op(user).update && op(user).update->destination() == value;
+           });
+  }
+
   // Orders the leading axes as the result is read. The heads of a query then lie side by side, and
   // the product that projects them has one long depth.
   void follow_reader(const Attention& attention) {
     const ValueId result = attention.result;
-    if (returned_[result] || users_[result].size() != 1) return;
+    if (users_[result].size() != 1) return;
+    if (std::ranges::any_of(attention.ops(), [&](ValueId it) { return has_fixed_layout(it); }))
+      return;
     const ValueId reader = users_[result][0];
     std::vector<Expr> loads = op(reader).loads();
     std::erase_if(loads, [&](const Expr& load) { return load.id() != result; });
@@ -350,14 +358,14 @@ class AttentionNormaliser {
     function_.ops[value] = std::move(changed);
     for (const ValueId operand : op(value).operands()) users_[operand].push_back(value);
     for (const ValueId operand : old_operands) {
-      if (!users_[operand].empty() || returned_[operand]) continue;
+      if (!users_[operand].empty() || exposed_[operand]) continue;
       for (const ValueId indirect : op(operand).operands()) std::erase(users_[indirect], operand);
     }
   }
 
   ir::Function& function_;
   std::vector<std::vector<ValueId>> users_;
-  std::vector<bool> returned_;
+  std::vector<bool> exposed_;
 };
 
 }  // namespace
