@@ -325,9 +325,9 @@ void multiply_in_bf16(ir::Function& function, const Exemption& is_exempt) {
   const std::vector<bool> returned = function.returned();
   const auto only_feeds_products = [&](ValueId source) {
     return !returned[source] && std::ranges::all_of(users[source], [&](ValueId user) {
+      if (!products.contains(user) || products.at(user).row_load.id() != source) return false;
       const std::vector<Expr> loads = collect(function.ops[user].body, ScalarOp::kLoad);
-      return products.contains(user) && products.at(user).row_load.id() == source &&
-             std::ranges::count(loads, source, &Expr::id) == 0;
+      return std::ranges::count(loads, source, &Expr::id) == 0;
     });
   };
 
