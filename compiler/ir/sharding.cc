@@ -7,6 +7,7 @@
 namespace plait::ir {
 
 void check_sharding(const Sharding& sharding, int axes) {
+  if (sharding.cuts.size() > kMostCuts) reject("is sharded in more than {} ways", kMostCuts);
   int64_t pieces = 1;
   for (const auto& [axis, shares, granule] : sharding.cuts) {
     if (axis && (*axis < 0 || *axis >= axes))

@@ -2,6 +2,7 @@
 // result beyond rounding. The pass `shard` turns it into plain ops, each pinned to a device.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -32,6 +33,8 @@ struct Sharding {
 // These keep the arithmetic of a piece's bounds within 64 bits.
 inline constexpr int64_t kMostShare = 1 << 16;
 inline constexpr int64_t kMostPieces = 4096;
+// Code may recurse over the cuts.
+inline constexpr size_t kMostCuts = 64;
 
 // Throws unless it keeps the rules above, for an op with this many axes.
 void check_sharding(const Sharding& sharding, int axes);

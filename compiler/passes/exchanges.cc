@@ -177,12 +177,16 @@ Expr Exchanges::element(ValueId source, const Spread& spread, const Box& box, co
     return element(source, spread, box, device, coordinates, level + 1);
   };
   if (*axis >= box.size()) {
-    // In one order on every device, so that all get the same bits.
+    // In one order on every device, so that all get the same bits; and in pairs, so that the
+    // expression stays shallow.
     const ScalarOp combine = scalar_op_of(op(source).reduction.value().combiner);
-    Expr total = from(0);
-    for (int number = 1; number < count; ++number)
-      total = ir::apply(combine, {total, from(number)});
-    return total;
+    const std::function<Expr(int, int)> total_of = [&](int first, int end) {
+      if (end - first == 1) return from(first);
+      const int middle = (first + end + 1) / 2;
+      const Expr before = total_of(first, middle);
+      return ir::apply(combine, {before, total_of(middle, end)});
+    };
+    return total_of(0, count);
   }
   const Expr& point = points[*axis];
   const std::function<Expr(int, int)> among = [&, &bounds = bounds](int first, int end) {
