@@ -77,6 +77,11 @@ bool may_wrap(const Expr& x) {
   return unbounded && !(x.is_index() && x.contains(ScalarOp::kSymbol));
 }
 
+bool product_wraps(const Expr& a, const Expr& b) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(a.as_integer().value_or(0), b.as_integer().value_or(0), &product);
+}
+
 Expr division_node(ScalarOp op, const Expr& x, const Expr& divisor) {
   const Expr node = make_node(op, ElementType::kI64, {x, divisor});
   return node.interval().min == node.interval().max ? Expr(node.interval().min) : node;
@@ -91,11 +96,14 @@ std::optional<std::pair<Expr, Expr>> nested_quotient(const Expr& dividend, const
   if (!inner.is(ScalarOp::kFloorDiv) || divisor.interval().min < 0 ||
       (is_shifted && may_wrap(inner.operand(0))))
     return std::nullopt;
+  const Expr shift = is_shifted ? dividend.operand(1) : 0;
+  if (product_wraps(inner.operand(1), divisor) || product_wraps(inner.operand(1), shift))
+    return std::nullopt;
   const Expr product = inner.operand(1) * divisor;
   if (product.interval().min < 0) return std::nullopt;
-  return std::pair(
-      is_shifted ? inner.operand(0) + dividend.operand(1) * inner.operand(1) : inner.operand(0),
-      product);
+  if (!is_shifted) return std::pair(inner.operand(0), product);
+  const Expr shifted = inner.operand(0) + shift * inner.operand(1);
+  return may_wrap(shifted) ? std::nullopt : std::optional(std::pair(shifted, product));
 }
 
 Expr index_quotient(const Expr& x, const Expr& divisor) {

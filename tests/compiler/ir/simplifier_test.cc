@@ -269,6 +269,16 @@ TEST(Simplifier, ProvesTheBoundsOfWindows) {
   EXPECT_TRUE(is_false(less(2 * i + k, 0)));
 }
 
+TEST(Simplifier, MergesNoQuotientsThatWouldWrap) {
+  const Expr x = load(ElementType::kI64, 0, {});
+  const auto at = [](const Expr& expr, int64_t value) {
+    return rewrite(expr, kLoad, [&](const Expr&) { return value; }).as_integer();
+  };
+  constexpr int64_t kLarge = int64_t{1} << 40;
+  EXPECT_EQ(at(floor_div(floor_div(x, kLarge), (1 << 24) + 1), 5 * kLarge), 0);
+  EXPECT_EQ(at(floor_div(floor_div(max(x, 0), 2) + 1, 2), INT64_MAX), int64_t{1} << 61);
+}
+
 TEST(Simplifier, LetsLoadedIntegersWrap) {
   const Expr x = load(ElementType::kI64, 0, {});
   const auto at_greatest = [](const Expr& expr) {
