@@ -70,13 +70,47 @@ bool is_power_of_two(const Expr& expr) {
          std::abs(exponent) < 14;
 }
 
+// A chain of slices, pads or pools leaves a dimension such as max(min(max(n - 1, 0) + 2, 9) - 1, 0),
+// and any such chain is one clamp: min(max(n + shift, low), high). Merging a long one keeps it
+// shallow. A short one stays, since proofs about a slice find the sliced extent in it.
+Expr merge_clamps(ScalarOp op, Expr x, const Expr& bound) {
+  constexpr int kMostNestedClamps = 8;
+  const auto is_small = [](const Expr& expr) {
+    constexpr int64_t kLimit = int64_t{1} << 48;
+    return expr.interval().min > -kLimit && expr.interval().max < kLimit;
+  };
+  if (x.depth() < kMostNestedClamps || !x.is_dimension()) return {};
+  int64_t shift = 0;
+  Interval range;
+  int clamps = 0;
+  // Takes in one more operation, on the inside of those so far.
+  const auto absorb = [&](ScalarOp inner, const Expr& operand) {
+    if (!operand.is(kConstant) || !is_small(operand)) return false;
+    const int64_t value = operand.scalar().integer + shift;
+    if (inner == kAdd) {
+      shift = value;
+    } else {
+      (inner == kMax ? range.min : range.max) = std::clamp(value, range.min, range.max);
+      ++clamps;
+    }
+    return true;
+  };
+  if (!absorb(op, bound)) return {};
+  while ((x.is(kAdd) || x.is(kMin) || x.is(kMax)) && x.operands().size() == 2 &&
+         absorb(x.op(), x.operand(1))) {
+    x = Expr(x.operand(0));
+  }
+  if (clamps <= kMostNestedClamps || !is_small(x)) return {};
+  return min(max(x + shift, range.min), range.max);
+}
+
 Expr simplify_extremum(ScalarOp op, const Expr& a, const Expr& b) {
   if (proves_at_most(a, b)) return op == kMin ? a : b;
   if (proves_at_most(b, a)) return op == kMin ? b : a;
   if (a.is(op) && a.operand(1).is(kConstant) && b.is(kConstant)) {
     return apply(op, {a.operand(0), apply(op, {a.operand(1), b})});
   }
-  return {};
+  return merge_clamps(op, a, b);
 }
 
 Expr simplify_broadcast(const std::vector<Expr>& operands) {

@@ -269,6 +269,24 @@ TEST(Simplifier, ProvesTheBoundsOfWindows) {
   EXPECT_TRUE(is_false(less(2 * i + k, 0)));
 }
 
+TEST(Simplifier, KeepsAChainOfSlicesAndPadsShallow) {
+  for (const int64_t seed : seeds(20)) {
+    Random random(seed);
+    const int64_t n = random.below(2000);
+    Expr extent = symbol({"n"});
+    int64_t expected = n;
+    for (int step = 0; step < 200; ++step) {
+      const int64_t shift = random.between(-9, 9);
+      const ScalarOp op = random.pick({kMin, kMax});
+      const int64_t bound = op == kMin ? 2000 - step : step;
+      extent = apply(op, {extent + shift, bound});
+      expected = by_definition(op, std::array{expected + shift, bound});
+      ASSERT_EQ(value_at(extent, {.n = n}), expected) << "seed " << seed;
+      ASSERT_LE(extent.depth(), 17) << "seed " << seed;
+    }
+  }
+}
+
 TEST(Simplifier, MergesNoQuotientsThatWouldWrap) {
   const Expr x = load(ElementType::kI64, 0, {});
   const auto at = [](const Expr& expr, int64_t value) {
