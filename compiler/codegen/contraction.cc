@@ -250,14 +250,6 @@ ir::Shape extents_of(std::span<const Expr> variables) {
   return extents;
 }
 
-int64_t typical_count(std::span<const Expr> extents) {
-  constexpr double kLimit = 1e15;
-  double count = 1;
-  for (const Expr& extent : extents)
-    count *= static_cast<double>(std::max<int64_t>(ir::typical_value(extent), 1));
-  return static_cast<int64_t>(std::min(count, kLimit));
-}
-
 Expr position_of(const ir::Function& function, const Expr& load) {
   return ir::flatten_index(function.ops[load.id()].type.shape, load.operands());
 }

@@ -81,8 +81,7 @@ std::optional<ir::Expr> panel_stride(const ir::Function& function, const Contrac
 
 inline const ir::Expr& extent_of(const ir::Expr& variable) { return variable.operand(0); }
 ir::Shape extents_of(std::span<const ir::Expr> variables);
-// At typical dimensions, and at least 1.
-int64_t typical_count(std::span<const ir::Expr> extents);
+using ir::typical_count;
 inline int64_t typical_extent(const ir::Expr& variable) {
   return typical_count({&extent_of(variable), 1});
 }

@@ -103,11 +103,10 @@ std::optional<Violation> find_bad_call(const Function& function, const Callees& 
 std::vector<Expr> symbols_in(const Op& op) {
   std::vector<Expr> symbols;
   std::unordered_set<Expr, ExprHash> seen;
-  Op(op).transform_all([&](const Expr& expr) {
+  op.visit_all([&](const Expr& expr) {
     for (const Expr& symbol : collect(expr, ScalarOp::kSymbol)) {
       if (seen.insert(symbol).second) symbols.push_back(symbol);
     }
-    return expr;
   });
   return symbols;
 }

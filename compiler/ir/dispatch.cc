@@ -17,13 +17,6 @@ constexpr double kWorkPerInstruction = 4;
 constexpr double kWorkPerElementStored = 16;
 constexpr double kWorkPerComparison = 100;
 
-double typical_count(const Shape& shape) {
-  double count = 1;
-  for (const Expr& extent : shape)
-    count *= static_cast<double>(std::max<int64_t>(typical_value(extent), 0));
-  return count;
-}
-
 std::string label_of(const Function& function, std::span<const ValueId> ops) {
   std::vector<std::string> names;
   for (const ValueId value : ops) {
@@ -136,19 +129,22 @@ int cost_of(const Expr& expr) {
 
 double work_of(const Op& op) {
   if (op.kind != OpKind::kCompute && !op.update && !op.sort) return 0;
+  const Shape points = op.points();
+  if (std::ranges::any_of(points, [](const Expr& extent) { return typical_value(extent) <= 0; }))
+    return 0;
   double per_element = kWorkPerElementStored +
                        kWorkPerInstruction * cost_of(op.body) / static_cast<double>(case_count(op));
   if (op.reduction) {
     const Expr& term = op.reduction->term;
     const bool is_product =
         term.is(ScalarOp::kMul) && term.operand(0) != term.operand(1) && cost_of(term) == 1;
-    per_element += typical_count(op.reduction->extents) *
+    per_element += static_cast<double>(typical_count(op.reduction->extents)) *
                    (is_product ? 2 : kWorkPerInstruction * (1 + cost_of(term)));
   }
   if (op.sort) {
-    per_element += kWorkPerComparison * std::log2(1 + typical_count({op.type.shape.back()}));
+    per_element += kWorkPerComparison * std::log2(1 + typical_count({&op.type.shape.back(), 1}));
   }
-  return typical_count(op.points()) * per_element;
+  return static_cast<double>(typical_count(points)) * per_element;
 }
 
 }  // namespace plait::ir

@@ -21,7 +21,7 @@ void Interface::merge(const Interface& other) {
 
 bool is_made_of_constants(const Op& op, const std::vector<bool>& earlier) {
   return op.is_constant() ||
-         (op.kind == OpKind::kCompute && !op.reduction && symbols_in(op).empty() &&
+         (op.kind == OpKind::kCompute && !op.reduction && !op.contains(ScalarOp::kSymbol) &&
           std::ranges::all_of(op.operands(), [&](ValueId operand) { return earlier[operand]; }));
 }
 

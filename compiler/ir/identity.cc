@@ -46,10 +46,7 @@ std::string key_of(const Op& op) {
   }
   if (op.member) key += fmt::format(" {} {}", op.member->collective, op.member->place);
   if (op.sort && op.sort->descending) key += " descending";
-  Op(op).transform_all([&](const Expr& expr) {
-    key += " " + key_of(expr);
-    return expr;
-  });
+  op.visit_all([&](const Expr& expr) { key += " " + key_of(expr); });
   return key;
 }
 

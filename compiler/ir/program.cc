@@ -7,11 +7,44 @@
 #include "base/error.h"
 
 namespace plait::ir {
+namespace {
+
+// Those that Op::transform changes. The op may be const.
+void for_each_formula(auto& op, const auto& action) {
+  if (op.reduction) action(op.reduction->term);
+  if (op.body) action(op.body);
+  if (op.sort) action(op.sort->length);
+  if (!op.update) return;
+  action(op.update->whole);
+  action(op.update->condition);
+  for (auto* list : {&op.update->parallel, &op.update->serial, &op.update->indices}) {
+    for (auto& expr : *list) action(expr);
+  }
+}
+
+void for_each_expr(auto& op, const auto& action) {
+  for_each_formula(op, action);
+  for (auto* list : {&op.type.shape, &op.details, &op.defines}) {
+    for (auto& expr : *list) action(expr);
+  }
+  if (!op.reduction) return;
+  for (auto& extent : op.reduction->extents) action(extent);
+}
+
+}  // namespace
 
 Expr element_count(std::span<const Expr> shape) {
   Expr count = 1;
   for (const Expr& extent : shape) count = count * extent;
   return count;
+}
+
+int64_t typical_count(std::span<const Expr> shape) {
+  constexpr double kLimit = 1e15;
+  double count = 1;
+  for (const Expr& extent : shape)
+    count *= static_cast<double>(std::max<int64_t>(typical_value(extent), 1));
+  return static_cast<int64_t>(std::min(count, kLimit));
 }
 
 Expr flatten_index(std::span<const Expr> shape, std::span<const Expr> indices) {
@@ -65,10 +98,22 @@ Expr identity_of(Combiner combiner, ElementType type) {
   return number(type, combiner == Combiner::kMin ? kInfinity : -kInfinity);
 }
 
+bool Op::contains(ScalarOp op) const {
+  bool found = false;
+  for_each_expr(*this, [&](const Expr& expr) { found |= expr.contains(op); });
+  return found;
+}
+
 Shape Op::points() const {
   Shape extents = update ? update->parallel : type.shape;
   if (update) extents.insert(extents.end(), update->serial.begin(), update->serial.end());
   if (sort) extents.back() = sort->length;
+  return extents;
+}
+
+Shape Op::all_extents() const {
+  Shape extents = type.shape;
+  if (reduction) std::ranges::copy(reduction->extents, std::back_inserter(extents));
   return extents;
 }
 
@@ -90,6 +135,12 @@ std::vector<Expr> Op::loads() const {
   return result;
 }
 
+std::vector<Expr> Op::loads_from(ValueId value) const {
+  std::vector<Expr> result = loads();
+  std::erase_if(result, [&](const Expr& load) { return load.id() != value; });
+  return result;
+}
+
 std::vector<ValueId> Op::operands() const {
   std::vector<ValueId> result;
   std::unordered_set<ValueId> seen;
@@ -103,35 +154,26 @@ std::vector<ValueId> Op::operands() const {
   return result;
 }
 
+void Op::visit_all(const std::function<void(const Expr&)>& visitor) const {
+  for_each_expr(*this, visitor);
+}
+
 void Op::transform(const std::function<Expr(const Expr&)>& change) {
-  if (reduction) reduction->term = change(reduction->term);
-  if (body) body = change(body);
-  if (sort) sort->length = change(sort->length);
-  if (!update) return;
-  update->whole = change(update->whole);
-  update->condition = change(update->condition);
-  for (std::vector<Expr>* list : {&update->parallel, &update->serial, &update->indices}) {
-    std::ranges::transform(*list, list->begin(), change);
-  }
+  for_each_formula(*this, [&](Expr& expr) { expr = change(expr); });
 }
 
 void Op::transform_all(const std::function<Expr(const Expr&)>& change) {
-  const auto change_each = [&](std::vector<Expr>& list) {
-    std::ranges::transform(list, list.begin(), change);
-  };
-  transform(change);
-  change_each(type.shape);
-  change_each(details);
-  change_each(defines);
-  if (reduction) change_each(reduction->extents);
+  for_each_expr(*this, [&](Expr& expr) { expr = change(expr); });
+}
+
+void Op::rewrite_loads(const std::function<Expr(const Expr&)>& rule) {
+  for_each_formula(*this, [&](Expr& expr) { expr = rewrite(expr, ScalarOp::kLoad, rule); });
 }
 
 void Op::renumber(const std::function<ValueId(ValueId)>& renamed) {
-  transform([&](const Expr& expr) {
-    return rewrite(expr, ScalarOp::kLoad, [&](const Expr& read) {
-      const ValueId value = renamed(read.id());
-      return value == read.id() ? read : load(read.type(), value, read.operands());
-    });
+  rewrite_loads([&](const Expr& read) {
+    const ValueId value = renamed(read.id());
+    return value == read.id() ? read : load(read.type(), value, read.operands());
   });
   std::vector<ValueId>& passed = collective ? collective->sources : call.tensors;
   std::ranges::transform(passed, passed.begin(), renamed);
@@ -145,6 +187,13 @@ ValueId Function::add(Op op) {
 
 Expr Function::load(ValueId value, std::vector<Expr> indices) const {
   return ir::load(ops[value].type.element, value, std::move(indices));
+}
+
+bool Function::is_in_bounds(const Expr& load) const {
+  return std::ranges::equal(load.operands(), ops[load.id()].type.shape,
+                            [](const Expr& index, const Expr& extent) {
+                              return is_true(less_equal(0, index) & less(index, extent));
+                            });
 }
 
 std::vector<ValueId> Function::inputs() const {

@@ -10,6 +10,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -34,6 +35,8 @@ using ValueId = int;
 using Shape = std::vector<Expr>;
 
 Expr element_count(std::span<const Expr> shape);
+// The same at typical dimensions, for estimates. It is from 1 to 1e15: an empty axis counts as 1.
+int64_t typical_count(std::span<const Expr> shape);
 // The row-major position of an element, and the reverse.
 Expr flatten_index(std::span<const Expr> shape, std::span<const Expr> indices);
 std::vector<Expr> unflatten_index(std::span<const Expr> shape, const Expr& position);
@@ -75,19 +78,24 @@ class Data {
 enum class OpKind : uint8_t {
   // Defines each extent that is a new symbol. In an exported function, the others are constants.
   kInput,
-  kConstant,   // Has a static shape.
-  kParameter,  // A constant whose elements come from a file, when the module is loaded.
+  // Has a static shape.
+  kConstant,
+  // A constant whose elements come from a file, when the module is loaded.
+  kParameter,
   kCompute,
   kUpdate,
   kSort,
-  kRequire,  // Fails the call, before work that could need it, unless a condition on dimensions
-             // holds.
-  kRead,     // Defines a symbol as an integer element, saturated to the symbol's bounds.
+  // Fails the call, before work that could need it, unless a condition on dimensions holds.
+  kRequire,
+  // Defines a symbol as an integer element, saturated to the symbol's bounds.
+  kRead,
   kCall,
-  kResult,      // The next tensor that the call just before it returns. Defines symbols as an input
-                // does.
-  kCollective,  // Several devices exchange values. See collective.h.
-  kMember,      // What one of them gets.
+  // The next tensor that the call just before it returns. Defines symbols as an input does.
+  kResult,
+  // Several devices exchange values. See collective.h.
+  kCollective,
+  // What one of those devices gets.
+  kMember,
 };
 
 struct Call {
@@ -241,18 +249,30 @@ struct Op {
   bool runs_on_device() const {
     return (kind == OpKind::kCompute && !precomputed) || update || sort || member;
   }
+  bool updates(ValueId value) const { return update && update->destination() == value; }
+  // Whether `op` occurs in any expression that it holds, extents included.
+  bool contains(ScalarOp op) const;
+
   // The extents of the body's variables.
   Shape points() const;
+  // Those of its own axes and then of its reduced ones, as a sharding's cuts count them.
+  Shape all_extents() const;
 
   // The distinct loads of the reduction or the update, and then of the body.
   std::vector<Expr> loads() const;
+  std::vector<Expr> loads_from(ValueId value) const;
   // The distinct values that those read, or that it passes to a call or a collective. A member has
   // its collective.
   std::vector<ValueId> operands() const;
+  // Calls `visitor` with each expression that it holds, extents included.
+  void visit_all(const std::function<void(const Expr&)>& visitor) const;
+
   // Passes the body, the reduction's term, and all of an update or a sort through `change`.
   void transform(const std::function<Expr(const Expr&)>& change);
   // The same for every expression that it holds, extents included.
   void transform_all(const std::function<Expr(const Expr&)>& change);
+  // Passes each distinct load of an expression through `rule`.
+  void rewrite_loads(const std::function<Expr(const Expr&)>& rule);
   // Replaces each value that it uses.
   void renumber(const std::function<ValueId(ValueId)>& renamed);
 };
@@ -283,13 +303,15 @@ struct Function {
   ValueId add(Op op);
   // A load from `value`, with its element type.
   Expr load(ValueId value, std::vector<Expr> indices) const;
+  // Whether the simplifier proves that a load needs no guard.
+  bool is_in_bounds(const Expr& load) const;
 
   std::vector<ValueId> inputs() const;
   // In the order in which the arguments, the inputs and then the other ops define them.
   std::vector<Symbol> symbols() const;
   // Whether it has no control flow and returns no dimension. Only such functions get a schedule.
   bool is_straight() const;
-  // For each value, the ops that load from it, in order and without repeats.
+  // For each value, the ops that have it as an operand, in order and without repeats.
   std::vector<std::vector<ValueId>> users() const;
   // For each value, whether the function returns it.
   std::vector<bool> returned() const;

@@ -33,7 +33,7 @@ class AxisTies {
       first_.push_back(static_cast<int>(uses_.size()));
       const ir::Op& op = function.ops[value];
       if (is_fixed[value] || !op.is_tensor()) continue;
-      const ir::Shape extents = extents_of_all_axes(op);
+      const ir::Shape extents = op.all_extents();
       for (int axis = 0; axis < std::ssize(extents); ++axis) {
         parent_.push_back(static_cast<int>(uses_.size()));
         uses_.push_back({value, axis, extents[axis]});

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "compiler/codegen/contraction.h"
 #include "compiler/passes/index_range.h"
 #include "compiler/passes/pace.h"
 #include "compiler/passes/split_order.h"
@@ -15,11 +14,6 @@ using ir::Expr;
 using ir::ScalarOp;
 using ir::ValueId;
 using Cut = Distribution::Cut;
-
-const Expr& extent_of_axis(const ir::Op& op, int axis) {
-  const int rank = op.type.rank();
-  return axis < rank ? op.type.shape[axis] : op.reduction.value().extents[axis - rank];
-}
 
 // Each of `bounds` becomes (bound + before) * times // over + after, on an axis of `extent`.
 ir::Shape scaled(const ir::Shape& bounds, const Expr& before, const Expr& times, const Expr& over,
@@ -75,9 +69,6 @@ class Distributor {
  private:
   const ir::Op& op(ValueId value) const { return function_.ops[value]; }
   bool is_private() const { return function_.linkage == ir::Linkage::kPrivate; }
-  bool is_destination(ValueId value, ValueId user) const {
-    return op(user).update && op(user).update->destination() == value;
-  }
 
   bool is_free(ValueId value) const {
     const ir::Op& it = op(value);
@@ -123,7 +114,7 @@ class Distributor {
         if (!pace || !axis || cuts_axis(result, *axis)) continue;
         result.cuts[index] = {cut.count, axis,
                               scaled(cut.bounds, -pace->offset, pace->over, pace->times, 0,
-                                     extent_of_axis(op(value), *axis))};
+                                     op(value).all_extents()[*axis])};
       }
     }
     if (op(value).kind == ir::OpKind::kCompute || std::ranges::any_of(result.cuts, splits))
@@ -138,7 +129,7 @@ class Distributor {
     if (result_[value]) return narrow_copies(value);
     const auto user = std::ranges::find_if(users_[value], is_dealt);
     if (user == users_[value].end()) return;
-    Distribution wish = wish_of(*user, loads_of(*user, value)[0]);
+    Distribution wish = wish_of(*user, op(*user).loads_from(value)[0]);
     // No one split suits readers of different slices. See expose_splits.h.
     const auto is_sliced = [&](const Cut& cut) { return cut.axis && has_slices(value, *cut.axis); };
     if (std::ranges::any_of(wish.cuts, is_sliced)) return;
@@ -152,7 +143,7 @@ class Distributor {
     std::vector<Distribution> wishes;
     for (const ValueId user : users_[value]) {
       if (!result_[user] || !has_same_grid(*result_[user], own)) return;
-      for (const Expr& load : loads_of(user, value)) wishes.push_back(wish_of(user, load));
+      for (const Expr& load : op(user).loads_from(value)) wishes.push_back(wish_of(user, load));
     }
     for (size_t index = 0; !wishes.empty() && index < own.cuts.size(); ++index) {
       const Cut& cut = wishes[0].cuts[index];
@@ -162,17 +153,11 @@ class Distributor {
     }
   }
 
-  std::vector<Expr> loads_of(ValueId user, ValueId value) const {
-    std::vector<Expr> loads = op(user).loads();
-    std::erase_if(loads, [&](const Expr& load) { return load.id() != value; });
-    return loads;
-  }
-
   bool has_slices(ValueId value, int axis) const {
     std::vector<Expr> indices;
     for (const ValueId user : users_[value]) {
-      if (is_destination(value, user)) return false;
-      for (const Expr& load : loads_of(user, value)) indices.push_back(load.operand(axis));
+      if (op(user).updates(value)) return false;
+      for (const Expr& load : op(user).loads_from(value)) indices.push_back(load.operand(axis));
     }
     return disjoint_slices(indices, op(value).type.shape[axis]).size() > 1;
   }
@@ -237,14 +222,8 @@ int Distribution::piece_at(std::span<const int> coordinates) const {
   return piece;
 }
 
-bool is_weight(const ir::Op& op) {
-  constexpr int64_t kMostRepeatedElements = int64_t{1} << 16;
-  return typical_count(op.type.shape) > kMostRepeatedElements;
-}
-
-std::vector<IndexRange> Distribution::box_of(int piece, std::span<const Expr> extents) const {
-  std::vector<IndexRange> box;
-  for (const Expr& extent : extents) box.push_back({0, extent});
+Box Distribution::box_of(int piece, std::span<const Expr> extents) const {
+  Box box = box_over(extents);
   const std::vector<int> coordinates = coordinates_of(piece);
   for (size_t index = 0; index < cuts.size(); ++index) {
     const auto& [count, axis, bounds] = cuts[index];
@@ -274,7 +253,7 @@ Distribution distribution_of(const ir::Op& op, const ir::Sharding& sharding, int
     Cut& made = result.cuts.emplace_back(static_cast<int>(cut.shares.size()));
     if (!cut.axis || !can_split(op, *cut.axis)) continue;
     made.axis = cut.axis;
-    made.bounds = bounds_of(cut, extent_of_axis(op, *cut.axis));
+    made.bounds = bounds_of(cut, op.all_extents()[*cut.axis]);
   }
   return result;
 }
@@ -284,24 +263,20 @@ bool has_shardings(const ir::Function& function) {
                              [](const ir::Op& op) { return op.sharding.has_value(); });
 }
 
-ir::Shape extents_of_all_axes(const ir::Op& op) {
-  ir::Shape extents = op.type.shape;
-  if (op.reduction) std::ranges::copy(op.reduction->extents, std::back_inserter(extents));
-  return extents;
-}
-
 std::vector<bool> fixed_values(const ir::Function& function) {
   std::vector<bool> result;
-  for (ir::Op op : function.ops) {
-    bool is_fixed = op.is_constant() || op.kind == ir::OpKind::kCompute;
-    op.transform_all([&](const Expr& expr) {
-      is_fixed &= !expr.contains(ScalarOp::kSymbol);
-      return expr;
-    });
+  for (const ir::Op& op : function.ops) {
+    bool is_fixed =
+        (op.is_constant() || op.kind == ir::OpKind::kCompute) && !op.contains(ScalarOp::kSymbol);
     for (const ValueId operand : op.operands()) is_fixed &= result[operand];
     result.push_back(is_fixed);
   }
   return result;
+}
+
+bool is_weight(const ir::Op& op) {
+  constexpr int64_t kMostRepeatedElements = int64_t{1} << 16;
+  return typical_count(op.type.shape) > kMostRepeatedElements;
 }
 
 std::vector<std::optional<Distribution>> distribute(const ir::Function& function,

@@ -27,7 +27,7 @@ struct Distribution {
   std::vector<int> coordinates_of(int piece) const;
   int piece_at(std::span<const int> coordinates) const;
   // What a piece has of the axes with these extents, which are the op's first.
-  std::vector<IndexRange> box_of(int piece, std::span<const ir::Expr> extents) const;
+  Box box_of(int piece, std::span<const ir::Expr> extents) const;
 
   bool operator==(const Distribution&) const = default;
 };
@@ -38,9 +38,6 @@ ir::Shape bounds_of(const ir::Sharding::Cut& cut, const ir::Expr& extent);
 Distribution distribution_of(const ir::Op& op, const ir::Sharding& sharding, int device_count);
 
 bool has_shardings(const ir::Function& function);
-
-// Its own and then its reduced ones, as a cut counts them.
-ir::Shape extents_of_all_axes(const ir::Op& op);
 
 // For each value, whether it follows from constants and parameters alone.
 std::vector<bool> fixed_values(const ir::Function& function);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/codegen/contraction.h"
 #include "compiler/ir/identity.h"
 #include "compiler/passes/regular_exchanges.h"
 
@@ -23,29 +22,6 @@ int home_in(const Distribution& grid, const Exchanges::Device& device) {
 }
 
 }  // namespace
-
-bool encloses(const IndexRange& outer, const IndexRange& inner) {
-  return outer == inner ||
-         is_true(less_equal(outer.begin, inner.begin) & less_equal(inner.end, outer.end));
-}
-
-Box box_over(std::span<const Expr> shape) {
-  Box box;
-  for (const Expr& extent : shape) box.push_back({0, extent});
-  return box;
-}
-
-ir::Shape shape_of_box(std::span<const IndexRange> box) {
-  ir::Shape shape;
-  for (const IndexRange& range : box) shape.push_back(range.count());
-  return shape;
-}
-
-std::vector<Expr> points_of_box(const Box& box) {
-  std::vector<Expr> points = ir::variables_over(shape_of_box(box));
-  for (size_t axis = 0; axis < box.size(); ++axis) points[axis] = points[axis] + box[axis].begin;
-  return points;
-}
 
 bool Exchanges::is_partial(ValueId value) const {
   return std::ranges::any_of(distribution(value).cuts, [&](const Distribution::Cut& cut) {

@@ -15,14 +15,6 @@
 
 namespace plait::compiler {
 
-// A range for each axis.
-using Box = std::vector<IndexRange>;
-
-Box box_over(std::span<const ir::Expr> shape);
-ir::Shape shape_of_box(std::span<const IndexRange> box);
-// The points of a box, from variables that count from its corner.
-std::vector<ir::Expr> points_of_box(const Box& box);
-
 // A new value, which holds a box of an old one.
 struct Holding {
   ir::ValueId value = 0;
@@ -36,9 +28,6 @@ struct Spread {
   // Whether it has been split as its readers want, so that it must not go back and forth.
   bool is_dealt_out = false;
 };
-
-// Whether it does so at every shape.
-bool encloses(const IndexRange& outer, const IndexRange& inner);
 
 // Keeps the pieces of the function's old values, and adds the ops that move their elements.
 class Exchanges {

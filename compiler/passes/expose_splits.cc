@@ -62,12 +62,10 @@ class SliceSeparator {
   bool may_be_separated(ValueId value) const {
     const ir::Op& whole = op(value);
     const auto needs_it_whole = [&](ValueId reader) {
-      return !op(reader).runs_on_device() ||
-             (op(reader).update && op(reader).update->destination() == value);
+      return !op(reader).runs_on_device() || op(reader).updates(value);
     };
     return whole.kind == ir::OpKind::kCompute && !whole.device && !whole.sharding &&
-           !is_fixed_[value] && !returned_[value] && !whole.body.contains(ScalarOp::kFail) &&
-           !(whole.reduction && whole.reduction->term.contains(ScalarOp::kFail)) &&
+           !is_fixed_[value] && !returned_[value] && !whole.contains(ScalarOp::kFail) &&
            std::ranges::none_of(readers_[value], needs_it_whole);
   }
 
@@ -75,8 +73,7 @@ class SliceSeparator {
     std::vector<Expr> indices;
     bool is_split = false;
     for (const ValueId reader : readers_[value]) {
-      for (const Expr& load : op(reader).loads()) {
-        if (load.id() != value) continue;
+      for (const Expr& load : op(reader).loads_from(value)) {
         const std::optional<Pace> pace = pace_of(indices.emplace_back(load.operand(axis)));
         is_split |= pace && split_variables_[reader].contains(pace->variable);
       }
@@ -95,10 +92,7 @@ class SliceSeparator {
       index[axis] = index[axis] - slice->min;
       return function_.load(first + static_cast<ValueId>(slice - slices.begin()), index);
     };
-    for (const ValueId reader : readers_[value]) {
-      function_.ops[reader].transform(
-          [&](const Expr& expr) { return rewrite(expr, ScalarOp::kLoad, redirect); });
-    }
+    for (const ValueId reader : readers_[value]) function_.ops[reader].rewrite_loads(redirect);
     for (const ValueId operand : op(value).operands()) readers_[operand].erase(value);
     return true;
   }

@@ -164,9 +164,8 @@ class Grouper {
   }
 
   bool is_overwritten(ValueId value, const std::function<bool(ValueId)>& counts) const {
-    return std::ranges::any_of(users_[value], [&](ValueId user) {
-      return op(user).update && op(user).update->destination() == value && counts(user);
-    });
+    return std::ranges::any_of(
+        users_[value], [&](ValueId user) { return op(user).updates(value) && counts(user); });
   }
 
   void set_attention_apart(ValueId result) {

@@ -29,12 +29,7 @@ constexpr int64_t kAmpleDepth = 16;
 constexpr int64_t kAmpleColumns = 32;
 constexpr int64_t kMostImageChannels = 4;
 
-ir::Shape domain_of(const Op& op) {
-  ir::Shape domain = op.points();
-  if (op.reduction)
-    domain.insert(domain.end(), op.reduction->extents.begin(), op.reduction->extents.end());
-  return domain;
-}
+ir::Shape domain_of(const Op& op) { return op.reduction ? op.all_extents() : op.points(); }
 
 // An op that only rearranges one tensor, or that needs none.
 bool is_view(const Op& op) {
@@ -164,7 +159,7 @@ class Fuser {
       const auto first = first_updates_.find(operand);
       if (first != first_updates_.end() && first->second < user) return false;
     }
-    if (update && update->destination() == producer) return false;
+    if (op(user).updates(producer)) return false;
     // Work would lose its parallelism in a serial update, and be repeated in a sort.
     return op(user).kind == ir::OpKind::kCompute || is_view(source) ||
            (update && update->serial.empty() && !source.reduction);
@@ -198,8 +193,7 @@ class Fuser {
 
   // The one load of `producer` in `user`, if it reads no element twice.
   Expr sole_load(ValueId producer, ValueId user) const {
-    std::vector<Expr> loads = op(user).loads();
-    std::erase_if(loads, [&](const Expr& load) { return load.id() != producer; });
+    const std::vector<Expr> loads = op(user).loads_from(producer);
     if (loads.size() != 1) return {};
     const auto has_it = [&](const Expr& expr) {
       return std::ranges::count(collect(expr, ScalarOp::kLoad), loads[0]) > 0;
@@ -227,8 +221,8 @@ class Fuser {
 
   std::optional<Op> with_inlined(ValueId producer, Op user) const {
     // An index that may fail must not be simplified away along with the load.
-    for (const Expr& load : user.loads()) {
-      if (load.id() == producer && load.contains(ScalarOp::kFail)) return std::nullopt;
+    for (const Expr& load : user.loads_from(producer)) {
+      if (load.contains(ScalarOp::kFail)) return std::nullopt;
     }
     user.transform(
         [&](const Expr& expr) { return replace_loads(expr, producer, op(producer).body); });

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "compiler/ir/program.h"
-
 namespace plait::compiler {
 namespace {
 
@@ -16,56 +14,91 @@ struct Extremes {
   Expr greatest;
 };
 
-std::optional<Extremes> extremes_of(const Expr& index);
-
-// Of an operation that rises with each operand, or with all but factors and divisors of known sign.
-std::optional<Extremes> extremes_by_operands(const Expr& index) {
-  const bool is_product = index.is(ScalarOp::kMul);
-  const bool is_quotient = index.is(ScalarOp::kFloorDiv) && index.operand(1).is_dimension();
-  if (!is_product && !is_quotient && !index.is(ScalarOp::kAdd) && !index.is(ScalarOp::kMin) &&
-      !index.is(ScalarOp::kMax)) {
-    return std::nullopt;
+// Bounds indices by dimensions. It looks at each shared part once.
+class ExtremeFinder {
+ public:
+  std::optional<Extremes> of(const Expr& index) {
+    if (index.is_dimension()) return Extremes{index, index};
+    if (index.is(ScalarOp::kVariable)) return Extremes{0, index.operand(0) - 1};
+    if (const auto found = known_.find(index); found != known_.end()) return found->second;
+    std::optional<Extremes> extremes = index.is_index() ? by_operands(index) : std::nullopt;
+    const ir::Interval interval = index.interval();
+    if (!extremes && interval.min >= INT32_MIN && interval.max <= INT32_MAX)
+      extremes = Extremes{interval.min, interval.max};
+    return known_[index] = extremes;
   }
-  std::vector<Expr> least;
-  std::vector<Expr> greatest;
-  bool falls = false;
-  for (const Expr& operand : index.operands()) {
-    const std::optional<Extremes> part = extremes_of(operand);
-    if (!part) return std::nullopt;
-    if (is_product && operand.interval().min < 0) {
-      if (!operand.as_integer()) return std::nullopt;
-      falls = !falls;
+
+ private:
+  // Of an operation that rises with each operand, or with all but factors and divisors of known
+  // sign.
+  std::optional<Extremes> by_operands(const Expr& index) {
+    const bool is_product = index.is(ScalarOp::kMul);
+    const bool is_quotient = index.is(ScalarOp::kFloorDiv) && index.operand(1).is_dimension();
+    if (!is_product && !is_quotient && !index.is(ScalarOp::kAdd) && !index.is(ScalarOp::kMin) &&
+        !index.is(ScalarOp::kMax)) {
+      return std::nullopt;
     }
-    least.push_back(part->least);
-    greatest.push_back(part->greatest);
+    std::vector<Expr> least;
+    std::vector<Expr> greatest;
+    bool falls = false;
+    for (const Expr& operand : index.operands()) {
+      const std::optional<Extremes> part = of(operand);
+      if (!part) return std::nullopt;
+      if (is_product && operand.interval().min < 0) {
+        if (!operand.as_integer()) return std::nullopt;
+        falls = !falls;
+      }
+      least.push_back(part->least);
+      greatest.push_back(part->greatest);
+    }
+    if (falls) std::swap(least, greatest);
+    return Extremes{with_operands(index, least), with_operands(index, greatest)};
   }
-  if (falls) std::swap(least, greatest);
-  return Extremes{with_operands(index, least), with_operands(index, greatest)};
-}
 
-std::optional<Extremes> extremes_of(const Expr& index) {
-  if (index.is_dimension()) return Extremes{index, index};
-  if (index.is(ScalarOp::kVariable)) return Extremes{0, index.operand(0) - 1};
-  if (index.is_index()) {
-    if (std::optional<Extremes> extremes = extremes_by_operands(index)) return extremes;
-  }
-  const ir::Interval interval = index.interval();
-  if (interval.min < INT32_MIN || interval.max > INT32_MAX) return std::nullopt;
-  return Extremes{interval.min, interval.max};
-}
+  ir::ExprMap<std::optional<Extremes>> known_;
+};
 
 }  // namespace
 
-IndexRange range_of(std::span<const Expr> indices, const Expr& extent) {
-  IndexRange whole = {0, extent};
+bool encloses(const IndexRange& outer, const IndexRange& inner) {
+  return outer == inner ||
+         is_true(less_equal(outer.begin, inner.begin) & less_equal(inner.end, outer.end));
+}
+
+Box box_over(std::span<const Expr> shape) {
+  Box box;
+  for (const Expr& extent : shape) box.push_back({0, extent});
+  return box;
+}
+
+ir::Shape shape_of_box(std::span<const IndexRange> box) {
+  ir::Shape shape;
+  for (const IndexRange& range : box) shape.push_back(range.count());
+  return shape;
+}
+
+std::vector<Expr> points_of_box(const Box& box) {
+  std::vector<Expr> points = ir::variables_over(shape_of_box(box));
+  for (size_t axis = 0; axis < box.size(); ++axis) points[axis] = points[axis] + box[axis].begin;
+  return points;
+}
+
+std::optional<IndexRange> hull_of(std::span<const Expr> indices) {
+  ExtremeFinder finder;
   std::optional<IndexRange> hull;
   for (const Expr& index : indices) {
-    const std::optional<Extremes> extremes = extremes_of(index);
-    if (!extremes) return whole;
+    const std::optional<Extremes> extremes = finder.of(index);
+    if (!extremes) return std::nullopt;
     const IndexRange range = {defined_everywhere(extremes->least),
                               defined_everywhere(extremes->greatest) + 1};
     hull = hull ? IndexRange{min(hull->begin, range.begin), max(hull->end, range.end)} : range;
   }
+  return hull;
+}
+
+IndexRange range_of(std::span<const Expr> indices, const Expr& extent) {
+  IndexRange whole = {0, extent};
+  const std::optional<IndexRange> hull = hull_of(indices);
   return !hull || hull == whole ? whole : intersect(*hull, whole);
 }
 

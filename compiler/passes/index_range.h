@@ -1,10 +1,11 @@
-// Which part of an axis some loads can reach, as dimensions.
+// Ranges of an axis and boxes of a tensor, as dimensions, and which of them some loads can reach.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "compiler/ir/expr.h"
+#include "compiler/ir/program.h"
 
 namespace plait::compiler {
 
@@ -15,6 +16,20 @@ struct IndexRange {
   ir::Expr count() const { return end - begin; }
   bool operator==(const IndexRange&) const = default;
 };
+
+// A range for each axis.
+using Box = std::vector<IndexRange>;
+
+Box box_over(std::span<const ir::Expr> shape);
+ir::Shape shape_of_box(std::span<const IndexRange> box);
+// The points of a box, from variables that count from its corner.
+std::vector<ir::Expr> points_of_box(const Box& box);
+
+// Whether it does so at every shape.
+bool encloses(const IndexRange& outer, const IndexRange& inner);
+
+// Holds each value of `indices`. Nothing if there are none, or if one has no useful bounds.
+std::optional<IndexRange> hull_of(std::span<const ir::Expr> indices);
 
 // Holds each value of `indices` that is on an axis of `extent`. At every shape,
 // 0 <= begin <= end <= extent.

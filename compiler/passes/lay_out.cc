@@ -109,11 +109,9 @@ Expr with_constants_reordered(ir::Function& function, const Expr& expr, std::spa
 }
 
 void follow_orders(const ir::Function& function, ir::Op& op, std::span<const AxisOrder> orders) {
-  op.transform([&](const Expr& expr) {
-    return rewrite(expr, ir::ScalarOp::kLoad, [&](const Expr& load) {
-      const AxisOrder& order = orders[load.id()];
-      return order.empty() ? load : function.load(load.id(), permuted(load.operands(), order));
-    });
+  op.rewrite_loads([&](const Expr& load) {
+    const AxisOrder& order = orders[load.id()];
+    return order.empty() ? load : function.load(load.id(), permuted(load.operands(), order));
   });
 }
 
@@ -245,8 +243,7 @@ void follow_users(ir::Function& function, std::vector<AxisOrder>& orders) {
     }
     std::set<std::optional<int>> wishes;
     for (const ir::ValueId user : users[value]) {
-      for (const Expr& load : function.ops[user].loads()) {
-        if (load.id() != value) continue;
+      for (const Expr& load : function.ops[user].loads_from(value)) {
         wishes.insert(wanted_axis(function, function.ops[user], !orders[user].empty(), load));
       }
     }

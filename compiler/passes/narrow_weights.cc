@@ -72,9 +72,7 @@ class WeightNarrower {
   void narrow_operands(ValueId user) {
     Op op = function_.ops[user];
     if (const auto contraction = match_weighted(function_, op)) narrow_columns(op, *contraction);
-    op.transform([&](const Expr& expr) {
-      return rewrite(expr, ScalarOp::kLoad, [&](const Expr& load) { return narrow_lookup(load); });
-    });
+    op.rewrite_loads([&](const Expr& load) { return narrow_lookup(load); });
     function_.ops[user] = std::move(op);
   }
 

@@ -134,8 +134,7 @@ class AttentionNormaliser {
   // Gives `value` the leading axes of `source`, if it reads each row of that as a whole. Gives the
   // op that then does its work.
   ValueId align(ValueId value, ValueId source) {
-    std::vector<Expr> loads = op(value).loads();
-    std::erase_if(loads, [&](const Expr& load) { return load.id() != source; });
+    const std::vector<Expr> loads = op(value).loads_from(source);
     if (loads.size() != 1) return value;
     const ir::Shape leading(op(source).type.shape.begin(), op(source).type.shape.end() - 1);
     std::vector<Expr> indices(loads[0].operands().begin(), loads[0].operands().end() - 1);
@@ -299,7 +298,7 @@ class AttentionNormaliser {
 
   bool has_fixed_layout(ValueId value) const {
     return exposed_[value] || std::ranges::any_of(users_[value], [&](ValueId user) {
-             return op(user).update && op(user).update->destination() == value;
+             return op(user).updates(value);
            });
   }
 
@@ -311,8 +310,7 @@ class AttentionNormaliser {
     if (std::ranges::any_of(attention.ops(), [&](ValueId it) { return has_fixed_layout(it); }))
       return;
     const ValueId reader = users_[result][0];
-    std::vector<Expr> loads = op(reader).loads();
-    std::erase_if(loads, [&](const Expr& load) { return load.id() != result; });
+    const std::vector<Expr> loads = op(reader).loads_from(result);
     if (op(reader).kind != ir::OpKind::kCompute || loads.size() != 1) return;
     const std::vector<Expr>& indices = loads[0].operands();
     AxisOrder leading = order_ending_with(op(result).type.rank() - 1, {});
@@ -327,11 +325,9 @@ class AttentionNormaliser {
         order.push_back(static_cast<int>(order.size()));
       permute_axes(function_.ops[value], order);
       for (const ValueId user : users_[value]) {
-        function_.ops[user].transform([&](const Expr& expr) {
-          return rewrite(expr, ScalarOp::kLoad, [&](const Expr& load) {
-            return load.id() == value ? function_.load(value, permuted(load.operands(), order))
-                                      : load;
-          });
+        function_.ops[user].rewrite_loads([&](const Expr& load) {
+          return load.id() == value ? function_.load(value, permuted(load.operands(), order))
+                                    : load;
         });
       }
     }
@@ -341,13 +337,11 @@ class AttentionNormaliser {
 
   void substitute_into(ValueId user, ValueId producer) {
     Op changed = op(user);
-    changed.transform([&](const Expr& expr) {
-      return rewrite(expr, ScalarOp::kLoad, [&](const Expr& load) {
-        // An index that may fail must not be simplified away along with the load.
-        return load.id() == producer && !load.contains(ScalarOp::kFail)
-                   ? substitute(op(producer).body, load.operands())
-                   : load;
-      });
+    changed.rewrite_loads([&](const Expr& load) {
+      // An index that may fail must not be simplified away along with the load.
+      return load.id() == producer && !load.contains(ScalarOp::kFail)
+                 ? substitute(op(producer).body, load.operands())
+                 : load;
     });
     replace(user, std::move(changed));
   }

@@ -31,7 +31,7 @@ struct MergedAxis {
 // What each variable of `op` becomes.
 std::vector<Expr> points_after_parting(const ir::Op& op, const MergedAxis& merged) {
   const auto& [axis, inner] = merged;
-  std::vector<Expr> points = ir::variables_over(merged.parted(extents_of_all_axes(op), inner));
+  std::vector<Expr> points = ir::variables_over(merged.parted(op.all_extents(), inner));
   points[axis] = points[axis] * inner + points[axis + 1];
   points.erase(points.begin() + axis + 1);
   return points;
@@ -73,7 +73,7 @@ class AxisParter {
   }
 
   std::optional<MergedAxis> find_merged_axis(const ir::Op& op) const {
-    if (op.device || op.sharding || extents_of_all_axes(op).size() >= ir::kMaxAxes) return {};
+    if (op.device || op.sharding || op.all_extents().size() >= ir::kMaxAxes) return {};
     for (const Expr& load : op.loads()) {
       if (const auto found = parted_.find(load.id()); found != parted_.end()) {
         const auto& [axis, inner] = found->second.merged;
@@ -117,7 +117,7 @@ class AxisParter {
                  ? load
                  : function_.load(value, std::move(index));
     };
-    op.transform([&](const Expr& expr) { return rewrite(expr, ScalarOp::kLoad, redirect); });
+    op.rewrite_loads(redirect);
   }
 
   ir::Function& function_;

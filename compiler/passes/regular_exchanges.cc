@@ -100,14 +100,7 @@ class RegularExchange {
   int rank() const { return whole_.type.rank(); }
 
   Box box_in(const Distribution& grid, int piece) const {
-    Box box = box_over(whole_.type.shape);
-    const std::vector<int> coordinates = grid.coordinates_of(piece);
-    for (size_t index = 0; index < grid.cuts.size(); ++index) {
-      const auto& [count, axis, bounds] = grid.cuts[index];
-      if (axis && *axis < rank())
-        box[*axis] = {bounds[coordinates[index]], bounds[coordinates[index] + 1]};
-    }
-    return box;
+    return grid.box_of(piece, whole_.type.shape);
   }
 
   // The boxes that the device of a piece wants, and that have all of `box`, but perhaps on `axis`.

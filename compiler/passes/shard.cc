@@ -136,7 +136,7 @@ class Sharder {
     const Op whole = op(value);
     const Distribution& grid = distribution(value);
     const auto rank = static_cast<size_t>(whole.type.rank());
-    const ir::Shape extents = extents_of_all_axes(whole);
+    const ir::Shape extents = whole.all_extents();
     for (int number = 0; number < std::ssize(grid.devices); ++number) {
       Box box = grid.box_of(number, extents);
       Op piece = whole;
@@ -167,18 +167,16 @@ class Sharder {
     std::map<ValueId, Holding> holdings;
     for (const auto& [source, of_source] : loads) {
       // An update's destination is named by a load whose indices mean nothing.
-      const bool is_written = reader.update && reader.update->destination() == source;
+      const bool is_written = reader.updates(source);
       if (exchanges_.pieces(source).empty() && (!is_piece || is_written)) continue;
       holdings[source] =
           is_written ? exchanges_.assemble(source, box_over(op(source).type.shape), reader.device)
                      : fetch(source, of_source, reader.device);
     }
     if (holdings.empty()) return reader;
-    reader.transform([&](const Expr& expr) {
-      return rewrite(expr, ScalarOp::kLoad, [&](const Expr& load) {
-        const auto holding = holdings.find(load.id());
-        return holding == holdings.end() ? load : exchanges_.read(holding->second, load.operands());
-      });
+    reader.rewrite_loads([&](const Expr& load) {
+      const auto holding = holdings.find(load.id());
+      return holding == holdings.end() ? load : exchanges_.read(holding->second, load.operands());
     });
     return reader;
   }

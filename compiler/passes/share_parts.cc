@@ -26,9 +26,7 @@ ir::Function with_offsets(ir::Function part, const std::function<ir::Expr(int64_
     }
     return with_operands(load, std::move(indices));
   };
-  for (ir::Op& op : part.ops) {
-    op.transform([&](const ir::Expr& expr) { return rewrite(expr, ir::ScalarOp::kLoad, shift); });
-  }
+  for (ir::Op& op : part.ops) op.rewrite_loads(shift);
   return part;
 }
 

@@ -36,16 +36,6 @@ bool is_uniform(const Op& constant) {
   return !bytes.empty() && std::memcmp(bytes.data(), bytes.data() + size, bytes.size() - size) == 0;
 }
 
-bool has_symbols(const Op& op) {
-  const auto any = [](std::span<const Expr> exprs) {
-    return std::ranges::any_of(exprs,
-                               [](const Expr& expr) { return expr.contains(ScalarOp::kSymbol); });
-  };
-  return any(op.type.shape) || any(op.points()) || any({&op.body, 1}) ||
-         (op.update && (any(op.update->indices) || any({&op.update->condition, 1}))) ||
-         (op.reduction && (any(op.reduction->extents) || any({&op.reduction->term, 1})));
-}
-
 // The devices that would have had partial results get copies.
 void drop_reduction(Op& op) {
   op.reduction.reset();
@@ -124,9 +114,7 @@ class Simplifier {
   }
 
   void simplify_loads(Op& op) const {
-    op.transform([&](const Expr& expr) {
-      return rewrite(expr, ScalarOp::kLoad, [&](const Expr& load) { return simplify_load(load); });
-    });
+    op.rewrite_loads([&](const Expr& load) { return simplify_load(load); });
   }
 
   static void make_constant(Op& op, ir::Data data) {
@@ -139,25 +127,14 @@ class Simplifier {
           .sharding = op.sharding};
   }
 
-  bool is_in_bounds(const Expr& load) const {
-    return std::ranges::equal(load.operands(), function_.ops[load.id()].type.shape,
-                              [](const Expr& index, const Expr& extent) {
-                                return is_true(less_equal(0, index) & less(index, extent));
-                              });
-  }
-
   // A private function may never be called, so a check that fails in it is left to run time.
-  bool fails_if_called(Op op, const std::function<void()>& evaluate) const {
+  bool fails_if_called(const Op& op, const std::function<void()>& evaluate) const {
     if (function_.linkage != ir::Linkage::kPrivate) return false;
-    bool may_fail = false;
-    op.transform([&](const Expr& expr) {
-      may_fail |= expr.contains(ScalarOp::kFail) ||
-                  std::ranges::any_of(collect(expr, ScalarOp::kLoad),
-                                      [&](const Expr& load) { return !is_in_bounds(load); });
-      return expr;
-    });
+    const auto is_in_bounds = [&](const Expr& load) { return function_.is_in_bounds(load); };
+    if (!op.contains(ScalarOp::kFail) && std::ranges::all_of(op.loads(), is_in_bounds))
+      return false;
     try {
-      if (may_fail) evaluate();
+      evaluate();
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kFailedCheck) throw;
       return true;
@@ -174,7 +151,7 @@ class Simplifier {
     const bool is_known = std::ranges::all_of(op.operands(), [&](ValueId operand) {
       return function_.ops[operand].kind == OpKind::kConstant;
     });
-    if (is_known && !is_sent_[value] && !has_symbols(op) &&
+    if (is_known && !is_sent_[value] && !op.contains(ScalarOp::kSymbol) &&
         typical_count(op.type.shape) <= kMostFoldedElements &&
         typical_count(op.points()) <= kMostFoldedElements &&
         !fails_if_called(op, [&] { ir::evaluate_constant(function_, value); })) {
@@ -209,7 +186,7 @@ class Simplifier {
 
   // Not if the module would grow by much: a broadcast is better left as index arithmetic.
   bool is_worth_precomputing(const Op& op) const {
-    if (has_symbols(op)) return false;
+    if (op.contains(ScalarOp::kSymbol)) return false;
     int64_t allowance = kMostFoldedElements;
     for (const ValueId operand : op.operands()) {
       if (!function_.ops[operand].is_constant()) return false;

@@ -53,12 +53,8 @@ class Tabulator {
   // Whether it can be evaluated everywhere, whatever guarded it.
   bool is_safe_alone(const Expr& expr) const {
     if (expr.contains(ScalarOp::kAccumulator) || expr.contains(ScalarOp::kFail)) return false;
-    return std::ranges::all_of(collect(expr, ScalarOp::kLoad), [&](const Expr& load) {
-      return std::ranges::equal(load.operands(), function_.ops[load.id()].type.shape,
-                                [](const Expr& index, const Expr& extent) {
-                                  return is_true(less_equal(0, index) & less(index, extent));
-                                });
-    });
+    return std::ranges::all_of(collect(expr, ScalarOp::kLoad),
+                               [&](const Expr& load) { return function_.is_in_bounds(load); });
   }
 
   Expr table_of(const Expr& expr, const std::vector<Expr>& used) {
@@ -93,9 +89,8 @@ void tabulate(ir::Function& function) {
     std::erase(axes, Expr(0));
     if (axes.empty()) continue;
     if (op.reduction && !match_contraction(function, op)) {
-      ir::Shape domain = op.type.shape;
-      std::ranges::copy(op.reduction->extents, std::back_inserter(domain));
-      op.reduction->term = Tabulator(function, op, domain, axes.back())(op.reduction->term);
+      op.reduction->term =
+          Tabulator(function, op, op.all_extents(), axes.back())(op.reduction->term);
     }
     op.body = Tabulator(function, op, op.type.shape, axes.back())(op.body);
     function.ops[value] = std::move(op);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "compiler/codegen/contraction.h"
+#include "compiler/passes/index_range.h"
 
 namespace plait::compiler {
 namespace {
@@ -61,23 +62,9 @@ std::optional<Kept> keep_points(const Expr& pattern, const Expr& extent) {
 
 // A guard may keep a reader from the ends of its range, so the window is cut to the axis.
 std::optional<Kept> keep_window(std::span<const Expr> patterns, const Expr& extent) {
-  Expr first;
-  Expr end;
-  for (const Expr& pattern : patterns) {
-    const ir::Interval range = pattern.interval();
-    if (range.min < INT32_MIN || range.max > INT32_MAX) return std::nullopt;
-    Expr from = range.min;
-    Expr to = range.max + 1;
-    if (pattern.is_dimension()) {
-      from = pattern;
-      to = pattern + 1;
-    } else if (pattern.variables() == 1 && stride_along(pattern, 0) == Expr(1)) {
-      from = substitute(pattern, 0, 0);
-      to = from + extent_of(variables_in_order(pattern)[0]);
-    }
-    first = first ? min(first, from) : from;
-    end = end ? max(end, to) : to;
-  }
+  const std::optional<IndexRange> hull = hull_of(patterns);
+  if (!hull) return std::nullopt;
+  const auto& [first, end] = *hull;
   const Expr start = max(first, 0);
   if ((end - first).as_integer() == 1)
     return Kept{.extent = min(extent, 1), .first = min(start, max(extent - 1, 0))};
@@ -118,7 +105,7 @@ class Trimmer {
       const ir::Op& op = function_.ops[value];
       if (op.kind == ir::OpKind::kCompute && !stays_whole_[value]) {
         if (loads_[value].empty()) continue;
-        if (!op.precomputed && !may_fail(op)) shrink(value);
+        if (!op.precomputed && !op.contains(ScalarOp::kFail)) shrink(value);
       }
       if (op.update) stays_whole_[op.update->destination()] = true;
       for (const Expr& load : op.loads()) loads_[load.id()].push_back(load);
@@ -126,19 +113,12 @@ class Trimmer {
     for (ir::Op& op : function_.ops) {
       const auto is_trimmed = [&](ValueId operand) { return !kept_[operand].empty(); };
       if (std::ranges::none_of(op.operands(), is_trimmed)) continue;
-      op.transform([&](const Expr& expr) {
-        return rewrite(expr, ScalarOp::kLoad, [&](const Expr& load) { return moved(load); });
-      });
+      op.rewrite_loads([&](const Expr& load) { return moved(load); });
     }
     function_.tidy();
   }
 
  private:
-  static bool may_fail(const ir::Op& op) {
-    return op.body.contains(ScalarOp::kFail) ||
-           (op.reduction && op.reduction->term.contains(ScalarOp::kFail));
-  }
-
   void shrink(ValueId value) {
     ir::Op& op = function_.ops[value];
     std::vector<Expr> values(op.type.shape.size());

@@ -372,12 +372,10 @@ void read_tiles_directly(ir::Function& function, ValueId view, std::span<const V
   for (const ValueId user : users) {
     Op& op = function.ops[user];
     if (op.kind != ir::OpKind::kCompute || op.device != source.device) continue;
-    op.transform([&](const Expr& expr) {
-      return rewrite(expr, ir::ScalarOp::kLoad, [&](const Expr& load) {
-        const bool is_plain =
-            load.id() == view && std::ranges::all_of(load.operands(), &Expr::is_index);
-        return is_plain ? substitute(source.body, load.operands()) : load;
-      });
+    op.rewrite_loads([&](const Expr& load) {
+      const bool is_plain =
+          load.id() == view && std::ranges::all_of(load.operands(), &Expr::is_index);
+      return is_plain ? substitute(source.body, load.operands()) : load;
     });
   }
 }
