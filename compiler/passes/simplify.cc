@@ -82,6 +82,8 @@ class Simplifier {
       const bool is_compared = op.kind != OpKind::kInput && !op.collective &&
                                op.data.bytes().size() <= kMostComparedBytes;
       std::string key = is_compared ? ir::key_of(op) : "";
+      // What is precomputed may load only from its like.
+      if (is_compared && op.precomputed) key += " precomputed";
       if (is_compared && op.sharding) key += ir::to_string(*op.sharding);
       originals_.push_back(key.empty() ? value : by_key_.emplace(key, value).first->second);
     }
