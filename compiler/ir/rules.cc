@@ -75,9 +75,9 @@ bool is_power_of_two(const Expr& expr) {
 // shallow. A short one stays, since proofs about a slice find the sliced extent in it.
 Expr merge_clamps(ScalarOp op, Expr x, const Expr& bound) {
   constexpr int kMostNestedClamps = 8;
-  const auto is_small = [](const Expr& expr) {
-    constexpr int64_t kLimit = int64_t{1} << 48;
-    return expr.interval().min > -kLimit && expr.interval().max < kLimit;
+  // The bounds below keep every sum from wrapping.
+  const auto fits = [](const Expr& expr, int bits) {
+    return expr.interval().min > -(int64_t{1} << bits) && expr.interval().max < int64_t{1} << bits;
   };
   if (x.depth() < kMostNestedClamps || !x.is_dimension()) return {};
   int64_t shift = 0;
@@ -85,7 +85,7 @@ Expr merge_clamps(ScalarOp op, Expr x, const Expr& bound) {
   int clamps = 0;
   // Takes in one more operation, on the inside of those so far.
   const auto absorb = [&](ScalarOp inner, const Expr& operand) {
-    if (!operand.is(kConstant) || !is_small(operand)) return false;
+    if (!operand.is(kConstant) || !fits(operand, 48)) return false;
     const int64_t value = operand.scalar().integer + shift;
     if (inner == kAdd) {
       shift = value;
@@ -100,7 +100,7 @@ Expr merge_clamps(ScalarOp op, Expr x, const Expr& bound) {
          absorb(x.op(), x.operand(1))) {
     x = Expr(x.operand(0));
   }
-  if (clamps <= kMostNestedClamps || !is_small(x)) return {};
+  if (clamps <= kMostNestedClamps || !fits(x, 62)) return {};
   return min(max(x + shift, range.min), range.max);
 }
 
