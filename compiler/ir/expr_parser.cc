@@ -19,6 +19,19 @@ std::string suggest_key(std::string_view word, const Map& map) {
   return word.size() > 2 ? suggestion(word, keys) : "";
 }
 
+bool is_name(const Token& token) {
+  return token.kind == TokenKind::kString ||
+         (token.kind == TokenKind::kWord && !syntax::is_keyword(token.text));
+}
+
+// Quotes are no part of a name: %"x" is %x.
+std::string plain_spelling(const Token& value) {
+  if (value.name.empty()) return std::string(value.text);
+  const size_t mark = value.text.ends_with('"') ? value.text.npos : value.text.rfind('\'');
+  return syntax::spell_value(value.name)
+      .append(mark == value.text.npos ? "" : value.text.substr(mark));
+}
+
 }  // namespace
 
 Expr ExprParser::read(std::optional<ElementType> type) { return typed(read_infix(), type); }
@@ -46,9 +59,7 @@ std::optional<syntax::Literal> ExprParser::read_literal() {
 }
 
 Token ExprParser::read_name(std::string_view what) {
-  const Token& token = lexer_.peek();
-  const bool is_word = token.kind == TokenKind::kWord && !syntax::is_keyword(token.text);
-  if (!is_word && token.kind != TokenKind::kString) lexer_.reject_expected(what);
+  if (!is_name(lexer_.peek())) lexer_.reject_expected(what);
   return lexer_.take();
 }
 
@@ -62,14 +73,18 @@ void ExprParser::unbind(const std::string& name) {
   if (meanings.empty()) names_.erase(name);
 }
 
+bool ExprParser::is_new_name(const Token& token) const {
+  return is_name(token) && !is_bound(token.name);
+}
+
 void ExprParser::define_value(const Token& token, ValueId value) {
-  if (!values_.try_emplace(token.text, value).second) {
+  if (!values_.try_emplace(plain_spelling(token), value).second) {
     lexer_.reject_at(token, "{} is already defined", printable(token.text));
   }
 }
 
 ValueId ExprParser::find_value(const Token& token) const {
-  const auto found = values_.find(token.text);
+  const auto found = values_.find(plain_spelling(token));
   if (found == values_.end()) {
     lexer_.reject_at(token, "{} is not defined{}", printable(token.text),
                      suggest_key(token.text, values_));

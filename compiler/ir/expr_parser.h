@@ -29,6 +29,8 @@ class ExprParser {
   void bind(const std::string& name, const Expr& meaning);
   void unbind(const std::string& name);
   bool is_bound(const std::string& name) const { return names_.contains(name); }
+  // Whether it is a name, and means nothing yet.
+  bool is_new_name(const Token& token) const;
 
   // These take a TokenKind::kValue.
   void define_value(const Token& token, ValueId value);
@@ -63,7 +65,7 @@ class ExprParser {
   Lexer& lexer_;
   const Function& function_;
   std::unordered_map<std::string, std::vector<Expr>> names_;
-  std::unordered_map<std::string_view, ValueId> values_;
+  std::unordered_map<std::string, ValueId> values_;
   Expr accumulator_;
   std::optional<ElementType> current_;
   int nesting_ = 0;

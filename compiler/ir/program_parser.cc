@@ -63,7 +63,10 @@ class FunctionParser {
       }
       if (lexer_.accept("symbol")) {
         read_symbol();
-      } else if (lexer_.accept("arguments")) {
+      } else if (lexer_.sees("arguments")) {
+        if (!function_.arguments.empty())
+          lexer_.reject_at(lexer_.peek(), "the function already has its arguments");
+        lexer_.take();
         function_.arguments = read_definitions();
       } else if (lexer_.accept("dispatch")) {
         read_dispatch();
@@ -220,13 +223,10 @@ class FunctionParser {
   // The same, but a new name is a symbol with the defaults.
   Expr read_definition() {
     const Token& next = lexer_.peek();
-    const bool is_name = next.kind == TokenKind::kWord || next.kind == TokenKind::kString;
     Lexer ahead = lexer_;
     ahead.take();
-    if (is_name && !exprs_.is_bound(next.name) && !syntax::is_keyword(next.text) &&
-        !ahead.sees("(")) {
+    if (exprs_.is_new_name(next) && !ahead.sees("("))
       exprs_.bind(next.name, symbol({.name = next.name}));
-    }
     return read_extent();
   }
 
@@ -349,9 +349,7 @@ class FunctionParser {
       return combiner;
     }
     const Token name = ahead.take();
-    const bool is_new = name.kind == TokenKind::kWord && !syntax::is_keyword(name.text) &&
-                        !exprs_.is_bound(name.name);
-    return is_new && ahead.sees("<") ? std::optional(combiner) : std::nullopt;
+    return exprs_.is_new_name(name) && ahead.sees("<") ? std::optional(combiner) : std::nullopt;
   }
 
   // (i < n, j < 4)

@@ -30,7 +30,7 @@ std::string body_text(const std::string& type, const std::string& body) {
   return to_string(function.ops.back().body, names);
 }
 
-const std::string kEveryStatement = R"(metadata "producer" = "a \"test\"\x0a"
+const std::string kTensorStatements = R"(metadata "producer" = "a \"test\"\x0a"
 
 function main {
   symbol batch in 1..64 typical 8
@@ -60,10 +60,65 @@ function "the other" {
 }
 )";
 
-TEST(Text, PrintsWhatItRead) { EXPECT_EQ(reprinted(kEveryStatement), kEveryStatement); }
+TEST(Text, PrintsWhatItRead) { EXPECT_EQ(reprinted(kTensorStatements), kTensorStatements); }
+
+const std::string kControlAndDevices = R"(global count = constant i64[] [0]
+global rows = zeros f32[0, 4] sharded [1: 3 1 by 2, copies: 2] on 0 1 2 3
+
+imported function "other@2" {
+  symbol n
+  %x = input f32[n]
+  %y = result f32[n]
+  return %y
+}
+
+private function step {
+  symbol trip in -9..9
+  symbol n
+  arguments trip, n
+  %x = input f32[n + 1] consumed
+  %y = update %x parallel(i < 1) serial(j < n) where j % 2 == 0 set [j + 1] = current(j) * 2.0
+  return i64(trip < 3), trip + 1, %y
+}
+
+function main {
+  symbol n in 1..
+  symbol m
+  symbol k
+  symbol trips
+  symbol seed
+  symbol draws
+  %x = input f32[n]
+  %w = parameter f32[4] "fc.weight" in "encoder" sharded [0: 1 1] on 0 1
+  %top = sort i64[1] (i < n) descending %x[i]
+  read m = %top[0]
+  extend rows by m
+  %rows = load rows f32[k, 4] initially [m, 4]
+  store rows = %rows
+  call step(0, n - 1, %x) while 0 < m defines trips
+  %y = result f32[n]
+  call "other@2"(%y) if m == 1 else "other@2" from "node"
+  %z = result f32[n]
+  call "plait.draw"() defines seed, draws
+  return %z
+}
+
+function exchange {
+  %a = compute f32[4] (i) 1.0 on 0
+  %b = compute f32[4] (i) 2.0 on 1
+  %c = collective "reduce-scatter" sum [%a, %b] rows [3, 1]
+  %c0 = member f32[3] 0 of %c on 0
+  %c1 = member f32[1] 1 of %c on 1
+  return %c0, %c1
+}
+)";
+
+TEST(Text, PrintsControlFlowStateAndDevicesAsItReadThem) {
+  EXPECT_EQ(reprinted(kControlAndDevices), kControlAndDevices);
+}
 
 TEST(Text, ReadsEachField) {
-  const Program program = parse_program(kEveryStatement, "test.pir");
+  const Program program = parse_program(kTensorStatements, "test.pir");
   EXPECT_THAT(program.metadata, ElementsAre(std::pair("producer", "a \"test\"\n")));
   const Function& main = program.functions[0];
   const Symbol batch = main.symbols()[0];
@@ -85,10 +140,10 @@ TEST(Text, ReadsFilesAsPeopleSaveThem) {
   for (const char* line_end : {"\r\n", "\r", " # a comment, \"with % marks\n\n"}) {
     for (const char* indent : {"\t", "\xc2\xa0"}) {
       std::string text = "\xef\xbb\xbf";
-      for (const std::string_view line : split(kEveryStatement, '\n')) {
+      for (const std::string_view line : split(kTensorStatements, '\n')) {
         text.append(indent).append(line).append(indent).append(line_end);
       }
-      EXPECT_EQ(reprinted(text), kEveryStatement);
+      EXPECT_EQ(reprinted(text), kTensorStatements);
     }
   }
 }
@@ -122,6 +177,8 @@ TEST(Text, AcceptsOtherSpellings) {
   EXPECT_EQ(body_text("f16", "-2"), "f16(-2.0)");
   EXPECT_EQ(body_text("f64", "sum(r < 3) 1"), "acc");
   EXPECT_EQ(body_text("i1", "max(n < 3, v < 2)"), "max(n < 3, v < 2)");
+  EXPECT_EQ(body_text("f32", R"(%"x"["v"])"), "%x[v]");
+  EXPECT_EQ(body_text("f32", R"(max("a b" < n) %x["a b"])"), "acc");
 }
 
 TEST(Text, KeepsEveryBitOfAConstant) {
@@ -228,6 +285,8 @@ TEST(Text, PointsAtMistakes) {
       {"%y = constant f32[1] [nan(0x1)]", "3:23: 0x1 is not a value of f32"},
       {"%y = constant f32[2, 2] [[1, 2], [3]]", "3:34: expected 2 elements, found 1"},
       {"%y = constant f32[4000000000, 4000000000] []", "3:15: a constant cannot have the shape"},
+      {R"(%"data" = input f32[2])", R"(3:1: %"data" is already defined)"},
+      {"arguments a arguments b", "3:13: the function already has its arguments"},
       {"symbol n in 5..4", "3:8: no extent is in 5..4"},
       {"symbol n symbol n", "3:17: symbol \"n\" is already defined"},
       {"symbol n %y = compute f32[n] (i) 0", "3:10: no input defines symbol \"n\""},
@@ -246,6 +305,8 @@ TEST(Text, PointsAtMistakes) {
   EXPECT_REJECTS(reprinted("\xff\xfe"), "test.pir:1:1: the file is binary or UTF-16");
   EXPECT_REJECTS(reprinted("function f { return } function f { return }"),
                  "1:32: function \"f\" is");
+  EXPECT_REJECTS(reprinted("global g = zeros f32[] global g = zeros f32[] function f { return }"),
+                 "1:31: global \"g\" is defined twice");
 }
 
 TEST(Text, LimitsNestingAndRank) {
@@ -266,7 +327,7 @@ TEST(Text, LimitsNestingAndRank) {
 TEST(Text, RefusesOrReadsEveryDamagedFile) {
   for (const int64_t seed : seeds(2000)) {
     Random random(seed);
-    std::string text = kEveryStatement;
+    std::string text = seed % 2 == 0 ? kTensorStatements : kControlAndDevices;
     const std::string piece = text.substr(random.below(text.size()), random.below(6));
     text.replace(random.below(text.size()), random.one_in(8) ? text.npos : random.below(6), piece);
     try {
