@@ -58,6 +58,20 @@ void check_access(const Function& function, ValueId value, const Global& global)
   }
 }
 
+void check_initial_value(const Global& global) {
+  int64_t bytes = size_of(global.type.element);
+  for (const Expr& extent : global.type.shape) {
+    if (extent.as_integer().value_or(-1) < 0 ||
+        __builtin_mul_overflow(bytes, *extent.as_integer(), &bytes)) {
+      reject("cannot start with the shape {}", to_string(global.type.shape));
+    }
+  }
+  if (global.data && bytes != std::ssize(global.data->bytes())) {
+    reject("has {} bytes, but {} takes {}", global.data->bytes().size(), to_string(global.type),
+           bytes);
+  }
+}
+
 // `free` has the earlier globals that are whole, and are no piece yet.
 void check_pieces(const Global& global, std::map<std::string, const Global*>& free) {
   const Sharding& sharding = global.sharding.value();
@@ -68,11 +82,11 @@ void check_pieces(const Global& global, std::map<std::string, const Global*>& fr
   for (size_t number = 0; number < global.pieces.size(); ++number) {
     const std::string& name = global.pieces[number];
     const auto piece = free.extract(name);
-    if (!piece) reject("its piece {} must come before it, and be no other's", quote(name));
+    if (!piece) reject("needs its piece {} to come before it, and to be no other's", quote(name));
     const TensorType& type = piece.mapped()->type;
     if (type.element != (number < count ? global.type.element : ElementType::kBool) ||
         type.rank() != global.type.rank() + (number < count ? 0 : 1)) {
-      reject("its piece {} cannot be {}", quote(name), to_string(type));
+      reject("cannot have the piece {}, which is {}", quote(name), to_string(type));
     }
   }
 }
@@ -120,30 +134,21 @@ size_t find_global(const Program& program, const std::string& name) {
   fail(ErrorCode::kNotFound, "there is no global {}", quote(name));
 }
 
-void check_globals(const Program& program) {
+std::optional<BadGlobal> find_bad_global(const Program& program) {
   std::set<std::string> names;
   std::map<std::string, const Global*> free;
-  for (const Global& global : program.globals) {
-    const std::string name = quote(global.name);
-    if (!names.insert(global.name).second) reject("global {} is defined twice", name);
-    int64_t bytes = size_of(global.type.element);
-    for (const Expr& extent : global.type.shape) {
-      if (extent.as_integer().value_or(-1) < 0 ||
-          __builtin_mul_overflow(bytes, *extent.as_integer(), &bytes)) {
-        reject("global {} cannot start with the shape {}", name, to_string(global.type.shape));
-      }
-    }
-    if (global.data && bytes != std::ssize(global.data->bytes())) {
-      reject("global {} has {} bytes, but {} takes {}", name, global.data->bytes().size(),
-             to_string(global.type), bytes);
-    }
+  for (size_t number = 0; number < program.globals.size(); ++number) {
+    const Global& global = program.globals[number];
     try {
+      if (!names.insert(global.name).second) reject("is defined twice");
+      check_initial_value(global);
       if (global.sharding) check_pieces(global, free);
     } catch (const Error& error) {
-      throw error.at("global " + name);
+      return BadGlobal{number, fmt::format("global {} {}", quote(global.name), error.what())};
     }
     if (global.pieces.empty()) free[global.name] = &global;
   }
+  return std::nullopt;
 }
 
 std::optional<Violation> find_bad_access(const Function& function, const Program& program) {

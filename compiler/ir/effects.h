@@ -38,8 +38,13 @@ class ProgramEffects {
 // Its position in Program::globals. Throws if there is none.
 size_t find_global(const Program& program, const std::string& name);
 
-// Throws unless each global has a name of its own, a static shape, and data and pieces that fit.
-void check_globals(const Program& program);
+struct BadGlobal {
+  size_t global = 0;  // A position in Program::globals.
+  std::string rule;
+};
+
+// The first global that lacks a name of its own, a static shape, or data and pieces that fit.
+std::optional<BadGlobal> find_bad_global(const Program& program);
 
 // The first load, store or extension in `function` that does not fit its global.
 std::optional<Violation> find_bad_access(const Function& function, const Program& program);

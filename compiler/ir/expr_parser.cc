@@ -36,6 +36,39 @@ std::string plain_spelling(const Token& value) {
 
 Expr ExprParser::read(std::optional<ElementType> type) { return typed(read_infix(), type); }
 
+Expr ExprParser::read_extent() {
+  const Token start = lexer_.peek();
+  Expr extent = read(ElementType::kI64);
+  if (extent.type() != ElementType::kI64 || !extent.is_dimension()) {
+    lexer_.reject_at(start, "an extent must be an i64 of constants and symbols");
+  }
+  return extent;
+}
+
+Expr ExprParser::read_definition() {
+  Lexer ahead = lexer_;
+  const Token next = ahead.take();
+  if (is_new_name(next) && !ahead.sees("(")) bind(next.name, symbol({.name = next.name}));
+  return read_extent();
+}
+
+TensorType ExprParser::read_type() { return read_type_with(&ExprParser::read_extent); }
+TensorType ExprParser::read_defining_type() { return read_type_with(&ExprParser::read_definition); }
+
+TensorType ExprParser::read_type_with(Expr (ExprParser::*read_one)()) {
+  TensorType type = {.element = read_element_type()};
+  lexer_.expect("[");
+  lexer_.read_list("]", [&] {
+    check_room_for_axis(type.shape.size());
+    type.shape.push_back((this->*read_one)());
+  });
+  return type;
+}
+
+void ExprParser::check_room_for_axis(size_t count) const {
+  if (count >= kMaxAxes) lexer_.reject_at(lexer_.peek(), "an op has at most {} axes", kMaxAxes);
+}
+
 ElementType ExprParser::read_element_type() {
   const std::optional<ElementType> type = parse_element_type(lexer_.peek().text);
   if (!type) lexer_.reject_expected("an element type, such as f32");

@@ -1,4 +1,4 @@
-// Reads the expressions of one function.
+// Reads the expressions and the types of one function.
 #pragma once
 
 #include <optional>
@@ -19,7 +19,13 @@ class ExprParser {
 
   // A number that stands alone gets `type`.
   Expr read(std::optional<ElementType> type = std::nullopt);
-  ElementType read_element_type();
+  Expr read_extent();
+  TensorType read_type();
+  // The same two, but an extent that is a new name defines a symbol with the default bounds.
+  Expr read_definition();
+  TensorType read_defining_type();
+  // Throws if an op that has this many axes can have no more.
+  void check_room_for_axis(size_t count) const;
   // If one comes next.
   std::optional<syntax::Literal> read_literal();
   // A word that is no keyword, or a string.
@@ -49,6 +55,8 @@ class ExprParser {
     syntax::Literal literal;
   };
 
+  ElementType read_element_type();
+  TensorType read_type_with(Expr (ExprParser::*read_one)());
   Operand read_infix(syntax::Precedence least = syntax::Precedence::kLet);
   Operand read_prefix();
   Operand read_atom();

@@ -1,582 +1,104 @@
-#include <algorithm>
-#include <filesystem>
-#include <map>
-#include <memory>
 #include <string>
+#include <tuple>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
-#include "base/limits.h"
-#include "base/mapped_file.h"
 #include "base/text.h"
-#include "compiler/ir/collective.h"
+#include "compiler/ir/constant_parser.h"
 #include "compiler/ir/control.h"
 #include "compiler/ir/effects.h"
 #include "compiler/ir/expr_parser.h"
+#include "compiler/ir/function_parser.h"
 #include "compiler/ir/lexer.h"
 #include "compiler/ir/sharding_text.h"
-#include "compiler/ir/syntax.h"
 #include "compiler/ir/text.h"
-#include "compiler/ir/update.h"
-#include "compiler/ir/verifier.h"
 
 namespace plait::ir {
 namespace {
 
-// Maps each file that the text names once.
-class DataFiles {
+class ProgramParser {
  public:
-  explicit DataFiles(const std::string& text_path)
-      : folder_(std::filesystem::path(text_path).parent_path()) {}
+  ProgramParser(std::string_view text, const std::string& path)
+      : lexer_(text, path), constants_(lexer_, path) {}
 
-  Data read(const std::string& name, int64_t offset, int64_t size) {
-    const std::string path = folder_ / name;
-    std::shared_ptr<const MappedFile>& file = files_[path];
-    if (!file) file = std::make_shared<const MappedFile>(path);
-    const int64_t available = std::ssize(file->bytes());
-    if (offset > available || size > available - offset) {
-      reject("{} has {} bytes, too few for {} at offset {}", quote(path), available, size, offset);
+  Program read() && {
+    while (program_.functions.empty() || lexer_.peek().kind != TokenKind::kEnd) {
+      if (lexer_.accept("metadata")) {
+        add_metadata();
+      } else if (lexer_.accept("global")) {
+        add_global();
+      } else {
+        add_function();
+      }
     }
-    return {file, path, file->bytes().subspan(offset, size)};
+    check_across_functions();
+    return std::move(program_);
   }
 
  private:
-  std::filesystem::path folder_;
-  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
-};
-
-class FunctionParser {
- public:
-  // `starts` gets the first token of each op.
-  FunctionParser(Lexer& lexer, DataFiles& files, std::vector<Token>& starts)
-      : lexer_(lexer), files_(files), exprs_(lexer, function_), starts_(starts) {}
-
-  Function read(Linkage linkage) && {
-    function_.linkage = linkage;
-    function_.name = exprs_.read_name("the function's name").name;
-    lexer_.expect("{");
-    while (!lexer_.sees("return")) {
-      if (std::ssize(function_.ops) >= limits::kOps) {
-        lexer_.reject_at(lexer_.peek(), "the function has more than the limit of {} ops",
-                         limits::kOps);
-      }
-      if (lexer_.accept("symbol")) {
-        read_symbol();
-      } else if (lexer_.sees("arguments")) {
-        if (!function_.arguments.empty())
-          lexer_.reject_at(lexer_.peek(), "the function already has its arguments");
-        lexer_.take();
-        function_.arguments = read_definitions();
-      } else if (lexer_.accept("dispatch")) {
-        read_dispatch();
-      } else if (lexer_.sees("store") || lexer_.sees("extend")) {
-        read_change_of_global();
-      } else {
-        read_op(R"(an op, "symbol", "dispatch" or "return")");
-      }
-    }
-    const Token end = lexer_.take();
-    lexer_.read_list("}", [&] { read_output(); });
-    if (const std::optional<Violation> violation = find_violation(function_)) {
-      lexer_.reject_at(violation->op ? starts_[*violation->op] : end, "{}", violation->rule);
-    }
-    return std::move(function_);
+  void add_metadata() {
+    std::string key = lexer_.expect(TokenKind::kString, "a key, in quotes").name;
+    lexer_.expect("=");
+    program_.metadata.emplace_back(std::move(key),
+                                   lexer_.expect(TokenKind::kString, "a value, in quotes").name);
   }
 
-  Global read_global() && {
-    Global global = {.name = exprs_.read_name("the global's name").name};
+  void add_global() {
+    const Function no_values;
+    ExprParser exprs(lexer_, no_values);
+    Global& global = program_.globals.emplace_back();
+    global.name = global_names_.emplace_back(exprs.read_name("the global's name")).name;
     lexer_.expect("=");
     if (lexer_.accept("zeros")) {
-      global.type = read_type();
+      global.type = exprs.read_type();
     } else {
       if (!lexer_.accept("constant")) lexer_.reject_expected(R"("constant" or "zeros")");
-      Op initial;
-      read_constant(initial);
-      global.type = initial.type;
-      global.data = initial.data;
+      std::tie(global.type, global.data) = constants_.read(exprs);
     }
-    if (!lexer_.accept("sharded")) return global;
+    if (!lexer_.accept("sharded")) return;
     global.sharding = read_sharding(lexer_);
     for (bool more = lexer_.accept("in"); more; more = lexer_.accept(","))
-      global.pieces.push_back(exprs_.read_name("a piece's name").name);
-    return global;
+      global.pieces.push_back(exprs.read_name("a piece's name").name);
   }
 
- private:
-  int64_t read_signed(std::string_view what) {
-    if (!lexer_.accept("-")) return lexer_.expect_integer(what);
-    if (lexer_.peek().text != "9223372036854775808") return -lexer_.expect_integer(what);
-    lexer_.take();
-    return INT64_MIN;
-  }
-
-  void read_symbol() {
-    const Token name = exprs_.read_name("the symbol's name");
-    if (exprs_.is_bound(name.name)) {
-      lexer_.reject_at(name, "symbol {} is already defined", quote(name.name));
-    }
-    Symbol result = {.name = name.name};
-    if (lexer_.accept("in")) {
-      result.min = read_signed("the least extent");
-      lexer_.expect("..");
-      if (lexer_.peek().kind == TokenKind::kNumber || lexer_.sees("-")) {
-        result.max = read_signed("the greatest extent");
-      }
-      if (result.min > result.max) {
-        lexer_.reject_at(name, "no extent is in {}..{}", result.min, result.max);
-      }
-    }
-    result.typical = lexer_.accept("typical") ? read_signed("the typical extent")
-                                              : syntax::default_typical(result);
-    exprs_.bind(name.name, symbol(std::move(result)));
-  }
-
-  std::optional<int> read_device() {
-    if (!lexer_.accept("on")) return std::nullopt;
-    return static_cast<int>(lexer_.expect_integer("a device's number", INT32_MAX));
-  }
-
-  void read_dispatch() {
-    const std::optional<int> device = read_device();
-    lexer_.expect("{");
-    while (!lexer_.accept("}")) {
-      read_op(R"(an op or "}")");
-      Op& op = function_.ops.back();
-      if (!op.runs_on_device()) continue;
-      op.dispatch = dispatches_;
-      if (device && op.device.value_or(*device) != device) {
-        lexer_.reject_at(starts_.back(), "is on device {}, but its dispatch is on {}", *op.device,
-                         *device);
-      }
-      if (device) op.device = device;
-    }
-    ++dispatches_;
-  }
-
-  void read_op(std::string_view expected) {
-    const Token start = lexer_.peek();
-    const bool named = !lexer_.sees("require") && !lexer_.sees("read") && !lexer_.sees("call");
-    Op op;
-    if (named) {
-      op.name = lexer_.expect(TokenKind::kValue, expected).name;
-      lexer_.expect("=");
-    }
-    if (lexer_.accept("input")) {
-      op.kind = OpKind::kInput;
-      op.type = read_type(/*defines_symbols=*/true);
-      op.consumed = lexer_.accept("consumed");
-    } else if (lexer_.accept("update")) {
-      read_update(op);
-    } else if (lexer_.accept("sort")) {
-      read_sort(op);
-    } else if (lexer_.accept("collective")) {
-      read_collective(op);
-    } else if (lexer_.accept("member")) {
-      read_member(op);
-    } else if (lexer_.accept("result")) {
-      op.kind = OpKind::kResult;
-      op.type = read_type(/*defines_symbols=*/true);
-    } else if (lexer_.accept("load")) {
-      read_load(op, start);
-    } else if (!named && lexer_.accept("read")) {
-      read_element(op);
-    } else if (!named && lexer_.accept("call")) {
-      read_call(op);
-    } else if (lexer_.accept("constant")) {
-      read_constant(op);
-    } else if (lexer_.accept("parameter")) {
-      read_parameter(op);
-    } else if (lexer_.sees("compute") || lexer_.sees("precomputed")) {
-      op.precomputed = lexer_.take().text == "precomputed";
-      read_computation(op);
-    } else if (lexer_.accept("require")) {
-      read_requirement(op);
-    } else {
-      lexer_.reject_expected(
-          R"("input", "constant", "parameter", "compute", "precomputed", "update", "sort", )"
-          R"("collective", "member", "result", "load" or "require")");
-    }
-    if (lexer_.accept("sharded")) op.sharding = read_sharding(lexer_);
-    op.device = read_device();
-    for (bool more = lexer_.accept("from"); more; more = lexer_.accept(",")) {
-      op.sources.push_back(lexer_.expect(TokenKind::kString, "a source, in quotes").name);
-    }
-    starts_.push_back(start);
-    const ValueId value = function_.add(std::move(op));
-    if (named) exprs_.define_value(start, value);
-  }
-
-  void check_axes(size_t count) const {
-    if (count >= kMaxAxes) lexer_.reject_at(lexer_.peek(), "an op has at most {} axes", kMaxAxes);
-  }
-
-  Expr read_extent() {
-    const Token start = lexer_.peek();
-    Expr extent = exprs_.read(ElementType::kI64);
-    if (extent.type() != ElementType::kI64 || !extent.is_dimension()) {
-      lexer_.reject_at(start, "an extent must be an i64 of constants and symbols");
-    }
-    return extent;
-  }
-
-  // The same, but a new name is a symbol with the defaults.
-  Expr read_definition() {
-    const Token& next = lexer_.peek();
-    Lexer ahead = lexer_;
-    ahead.take();
-    if (exprs_.is_new_name(next) && !ahead.sees("("))
-      exprs_.bind(next.name, symbol({.name = next.name}));
-    return read_extent();
-  }
-
-  std::vector<Expr> read_definitions() {
-    std::vector<Expr> list = {read_definition()};
-    while (lexer_.accept(",")) list.push_back(read_definition());
-    return list;
-  }
-
-  TensorType read_type(bool defines_symbols = false) {
-    TensorType type = {.element = exprs_.read_element_type()};
-    lexer_.expect("[");
-    lexer_.read_list("]", [&] {
-      check_axes(type.shape.size());
-      type.shape.push_back(defines_symbols ? read_definition() : read_extent());
-    });
-    return type;
-  }
-
-  void read_constant(Op& op) {
-    const Token start = lexer_.peek();
-    op.kind = OpKind::kConstant;
-    op.type = read_type();
-    // For each axis, the number of bytes in a list that starts there.
-    std::vector<int64_t> sizes(op.type.shape.size() + 1, size_of(op.type.element));
-    for (size_t axis = op.type.shape.size(); axis-- > 0;) {
-      const int64_t extent = op.type.shape[axis].as_integer().value_or(-1);
-      if (extent < 0 || __builtin_mul_overflow(sizes[axis + 1], extent, &sizes[axis])) {
-        lexer_.reject_at(start, "a constant cannot have the shape {}", to_string(op.type.shape));
-      }
-    }
-    if (lexer_.accept("file")) {
-      const Token name = lexer_.expect(TokenKind::kString, "a file's name, in quotes");
-      const int64_t offset = lexer_.accept("at") ? lexer_.expect_integer("an offset in bytes") : 0;
-      op.data = lexer_.at(name, [&] { return files_.read(name.name, offset, sizes[0]); });
-      return;
-    }
-    std::vector<std::byte> bytes;
-    read_elements(op.type.element, sizes, bytes);
-    op.data = Data(std::move(bytes));
-  }
-
-  void read_parameter(Op& op) {
-    op.kind = OpKind::kParameter;
-    op.type = read_type();
-    op.parameter.name = lexer_.peek().kind == TokenKind::kString ? lexer_.take().name : op.name;
-    if (lexer_.accept("in")) {
-      op.parameter.scope = lexer_.expect(TokenKind::kString, "a scope, in quotes").name;
+  void add_function() {
+    const Linkage linkage = lexer_.accept("private")    ? Linkage::kPrivate
+                            : lexer_.accept("imported") ? Linkage::kImported
+                                                        : Linkage::kExported;
+    if (!lexer_.accept("function")) lexer_.reject_expected(R"("function", "global" or "metadata")");
+    const Token name = lexer_.peek();
+    program_.functions.push_back(
+        read_function(lexer_, constants_, linkage, starts_.emplace_back()));
+    if (!function_names_.insert(name.name).second) {
+      lexer_.reject_at(name, "function {} is defined twice", quote(name.name));
     }
   }
 
-  // A flat list, or a list of rows.
-  void read_elements(ElementType type, std::span<const int64_t> sizes,
-                     std::vector<std::byte>& bytes) {
-    const Token start = lexer_.peek();
-    const size_t first = bytes.size();
-    const int64_t element_size = sizes.back();
-    lexer_.expect("[");
-    const bool has_rows = lexer_.sees("[") && sizes.size() > 2;
-    lexer_.read_list("]", [&] {
-      if (has_rows) return read_elements(type, sizes.subspan(1), bytes);
-      const Token token = lexer_.peek();
-      const bool negative = lexer_.accept("-");
-      std::optional<syntax::Literal> literal = exprs_.read_literal();
-      if (!literal) lexer_.reject_expected("a number");
-      literal->negative = negative;
-      bytes.resize(bytes.size() + element_size);
-      lexer_.at(token, [&] { literal->store(type, &bytes[bytes.size() - element_size]); });
-    });
-    if (bytes.size() - first != sizes[0]) {
-      lexer_.reject_at(start, "expected {} elements, found {}", sizes[0] / element_size,
-                       (bytes.size() - first) / element_size);
+  void check_across_functions() const {
+    if (const std::optional<BadGlobal> bad = find_bad_global(program_))
+      lexer_.reject_at(global_names_[bad->global], "{}", bad->rule);
+    const Callees callees(program_);
+    for (size_t index = 0; index < starts_.size(); ++index) {
+      std::optional<Violation> violation = find_bad_call(program_.functions[index], callees);
+      if (!violation) violation = find_bad_access(program_.functions[index], program_);
+      if (violation) lexer_.reject_at(starts_[index][violation->op.value()], "{}", violation->rule);
     }
   }
 
-  // Binds the next variable.
-  void add_axis(const Token& name, const Expr& extent, std::vector<std::string>& axes) {
-    if (exprs_.is_bound(name.name)) {
-      lexer_.reject_at(name, "{} already names an axis or a symbol", quote(name.name));
-    }
-    exprs_.bind(name.name, variable(static_cast<int>(axes.size()), extent));
-    axes.push_back(name.name);
-  }
-
-  void drop_axes(std::vector<std::string>& axes, size_t kept) {
-    for (; axes.size() > kept; axes.pop_back()) exprs_.unbind(axes.back());
-  }
-
-  void read_computation(Op& op) {
-    op.type = read_type();
-    const Token open = lexer_.peek();
-    lexer_.expect("(");
-    std::vector<Token> names;
-    lexer_.read_list(")", [&] { names.push_back(exprs_.read_name("a name for an axis")); });
-    if (names.size() != op.type.shape.size()) {
-      lexer_.reject_at(open, "{} has {} axes, not {}", to_string(op.type), op.type.rank(),
-                       names.size());
-    }
-    std::vector<std::string> axes;
-    for (const Token& name : names) add_axis(name, op.type.shape[axes.size()], axes);
-
-    if (const std::optional<Combiner> combiner = coming_combiner()) {
-      op.reduction = read_reduction(*combiner, op.type.element, axes);
-      drop_axes(axes, names.size());
-      op.body = accumulator(op.reduction->term.type());
-      exprs_.set_accumulator(op.body);
-    }
-    if (!op.reduction || lexer_.accept("then")) op.body = exprs_.read(op.type.element);
-    exprs_.set_accumulator({});
-    drop_axes(axes, 0);
-  }
-
-  // `max(k < 4) …` reduces because `k` is new. Otherwise `max` and `min` are operations.
-  std::optional<Combiner> coming_combiner() const {
-    Lexer ahead = lexer_;
-    const auto* found = std::ranges::find(syntax::kCombiners, ahead.take().text);
-    if (found == std::end(syntax::kCombiners) || !ahead.accept("(")) return std::nullopt;
-    const auto combiner = static_cast<Combiner>(found - syntax::kCombiners);
-    if (combiner == Combiner::kSum || combiner == Combiner::kProduct || ahead.sees(")")) {
-      return combiner;
-    }
-    const Token name = ahead.take();
-    return exprs_.is_new_name(name) && ahead.sees("<") ? std::optional(combiner) : std::nullopt;
-  }
-
-  // (i < n, j < 4)
-  Shape read_axes(std::vector<std::string>& axes) {
-    Shape extents;
-    lexer_.expect("(");
-    lexer_.read_list(")", [&] {
-      check_axes(axes.size());
-      const Token name = exprs_.read_name("a name for an axis");
-      lexer_.expect("<");
-      extents.push_back(read_extent());
-      add_axis(name, extents.back(), axes);
-    });
-    return extents;
-  }
-
-  Reduction read_reduction(Combiner combiner, ElementType type, std::vector<std::string>& axes) {
-    lexer_.take();
-    Reduction reduction = {combiner, read_axes(axes)};
-    Lexer start = lexer_;
-    reduction.term = exprs_.read();
-    // Without "then", the term gives the elements, so a lone number has their type.
-    if (!lexer_.sees("then") && reduction.term.is(ScalarOp::kConstant)) {
-      lexer_ = std::move(start);
-      reduction.term = exprs_.read(type);
-    }
-    return reduction;
-  }
-
-  void read_update(Op& op) {
-    const ValueId destination = read_value();
-    op.kind = OpKind::kUpdate;
-    op.type = function_.ops[destination].type;
-    Update update = {whole_of(destination, op.type)};
-    std::vector<std::string> axes;
-    if (lexer_.accept("parallel")) update.parallel = read_axes(axes);
-    if (lexer_.accept("serial")) update.serial = read_axes(axes);
-    exprs_.set_current(op.type.element);
-    if (lexer_.accept("where")) update.condition = exprs_.read();
-    lexer_.expect("set");
-    lexer_.expect("[");
-    lexer_.read_list("]", [&] { update.indices.push_back(exprs_.read(ElementType::kI64)); });
-    lexer_.expect("=");
-    op.body = exprs_.read(op.type.element);
-    op.update = std::move(update);
-    exprs_.set_current({});
-    drop_axes(axes, 0);
-  }
-
-  void read_sort(Op& op) {
-    op.kind = OpKind::kSort;
-    op.type = read_type();
-    std::vector<std::string> axes;
-    lexer_.expect("(");
-    while (std::ssize(axes) + 1 < op.type.rank()) {
-      add_axis(exprs_.read_name("a name for an axis"), op.type.shape[axes.size()], axes);
-      lexer_.expect(",");
-    }
-    const Token name = exprs_.read_name("a name for an axis");
-    lexer_.expect("<");
-    Sort sort = {read_extent()};
-    add_axis(name, sort.length, axes);
-    lexer_.expect(")");
-    sort.descending = lexer_.accept("descending");
-    if (!sort.descending) lexer_.expect("ascending");
-    op.body = exprs_.read();
-    op.sort = std::move(sort);
-    drop_axes(axes, 0);
-  }
-
-  // The position of the next token among `names`.
-  size_t read_choice(std::span<const std::string_view> names, TokenKind kind) {
-    const auto found = std::ranges::find(names, lexer_.peek().name);
-    if (found == names.end() || lexer_.peek().kind != kind)
-      lexer_.reject_expected(fmt::format("one of \"{}\"", fmt::join(names, "\", \"")));
-    lexer_.take();
-    return found - names.begin();
-  }
-
-  ValueId read_value() { return exprs_.find_value(lexer_.expect(TokenKind::kValue, "a value")); }
-
-  void read_collective(Op& op) {
-    op.kind = OpKind::kCollective;
-    Collective& collective = op.collective.emplace(Collective{});
-    collective.kind = Collective::Kind(read_choice(kCollectiveNames, TokenKind::kString));
-    if (collective.reduces())
-      collective.combiner = Combiner(read_choice(syntax::kCombiners, TokenKind::kWord));
-    lexer_.expect("[");
-    lexer_.read_list("]", [&] { collective.sources.push_back(read_value()); });
-    if (!collective.scatters()) return;
-    lexer_.expect("rows");
-    lexer_.expect("[");
-    lexer_.read_list("]", [&] { op.details.push_back(read_extent()); });
-  }
-
-  void read_member(Op& op) {
-    op.kind = OpKind::kMember;
-    op.type = read_type();
-    const auto place = static_cast<int>(lexer_.expect_integer("a member's place", INT32_MAX));
-    lexer_.expect("of");
-    op.member = {read_value(), place};
-  }
-
-  void read_requirement(Op& op) {
-    op.kind = OpKind::kRequire;
-    op.body = exprs_.read();
-    lexer_.expect("else");
-    op.message = lexer_.expect(TokenKind::kString, "a message, in quotes").name;
-    while (lexer_.accept(",")) op.details.push_back(exprs_.read());
-  }
-
-  void read_element(Op& op) {
-    op.kind = OpKind::kRead;
-    op.defines = {read_definition()};
-    lexer_.expect("=");
-    op.body = exprs_.read();
-  }
-
-  void read_call(Op& op) {
-    op.kind = OpKind::kCall;
-    op.call.callee = exprs_.read_name("a function's name").name;
-    lexer_.expect("(");
-    lexer_.read_list(")", [&] {
-      if (lexer_.peek().kind != TokenKind::kValue) return op.details.push_back(read_extent());
-      op.call.tensors.push_back(exprs_.find_value(lexer_.take()));
-    });
-    if (lexer_.accept("while")) {
-      op.call.form = Call::Form::kLoop;
-      op.body = exprs_.read();
-    } else if (lexer_.accept("if")) {
-      op.call.form = Call::Form::kBranch;
-      op.body = exprs_.read();
-      lexer_.expect("else");
-      op.call.otherwise = exprs_.read_name("a function's name").name;
-    }
-    if (lexer_.accept("defines")) op.defines = read_definitions();
-  }
-
-  Op read_use_of_global(Call::Form form) {
-    return {.kind = OpKind::kCall,
-            .call = {.form = form, .callee = exprs_.read_name("a global's name").name}};
-  }
-
-  // One statement gives the load and its result.
-  void read_load(Op& result, const Token& start) {
-    Op load = read_use_of_global(Call::Form::kLoad);
-    result.kind = OpKind::kResult;
-    result.type = read_type(/*defines_symbols=*/true);
-    if (lexer_.accept("initially")) {
-      lexer_.expect("[");
-      lexer_.read_list("]", [&] { load.details.push_back(read_extent()); });
-    }
-    starts_.push_back(start);
-    function_.add(std::move(load));
-  }
-
-  void read_change_of_global() {
-    const Token start = starts_.emplace_back(lexer_.take());
-    Op op = read_use_of_global(start.text == "store" ? Call::Form::kStore : Call::Form::kExtend);
-    if (op.is(Call::Form::kStore)) {
-      lexer_.expect("=");
-      op.call.tensors = {read_value()};
-    } else {
-      lexer_.expect("by");
-      op.details = {read_extent()};
-    }
-    function_.add(std::move(op));
-  }
-
-  void read_output() {
-    if (function_.linkage == Linkage::kPrivate && lexer_.peek().kind != TokenKind::kValue) {
-      return function_.returned_dimensions.push_back(read_extent());
-    }
-    const Token token = lexer_.expect(TokenKind::kValue, R"(a value or "}")");
-    const ValueId value = exprs_.find_value(token);
-    function_.outputs.push_back(
-        {lexer_.accept("as") ? exprs_.read_name("the output's name").name : token.name, value});
-  }
-
-  Lexer& lexer_;
-  DataFiles& files_;
-  Function function_;
-  ExprParser exprs_;
-  std::vector<Token>& starts_;
-  int dispatches_ = 0;
+  Lexer lexer_;
+  ConstantParser constants_;
+  Program program_;
+  std::unordered_set<std::string> function_names_;
+  // For messages: each global's name, and the first token of each op of each function.
+  std::vector<Token> global_names_;
+  std::vector<std::vector<Token>> starts_;
 };
 
 }  // namespace
 
 Program parse_program(std::string_view text, const std::string& path) {
-  Lexer lexer(text, path);
-  DataFiles files(path);
-  Program program;
-  std::unordered_set<std::string> names;
-  std::vector<std::vector<Token>> starts;
-  while (program.functions.empty() || lexer.peek().kind != TokenKind::kEnd) {
-    if (lexer.accept("metadata")) {
-      std::string key = lexer.expect(TokenKind::kString, "a key, in quotes").name;
-      lexer.expect("=");
-      program.metadata.emplace_back(std::move(key),
-                                    lexer.expect(TokenKind::kString, "a value, in quotes").name);
-      continue;
-    }
-    if (lexer.accept("global")) {
-      const Token name = lexer.peek();
-      std::vector<Token> none;
-      program.globals.push_back(FunctionParser(lexer, files, none).read_global());
-      lexer.at(name, [&] { check_globals(program); });
-      continue;
-    }
-    const Linkage linkage = lexer.accept("private")    ? Linkage::kPrivate
-                            : lexer.accept("imported") ? Linkage::kImported
-                                                       : Linkage::kExported;
-    if (!lexer.accept("function")) lexer.reject_expected(R"("function", "global" or "metadata")");
-    const Token name = lexer.peek();
-    program.functions.push_back(FunctionParser(lexer, files, starts.emplace_back()).read(linkage));
-    if (!names.insert(name.name).second) {
-      lexer.reject_at(name, "function {} is defined twice", quote(name.name));
-    }
-  }
-  const Callees callees(program);
-  for (size_t index = 0; index < starts.size(); ++index) {
-    std::optional<Violation> violation = find_bad_call(program.functions[index], callees);
-    if (!violation) violation = find_bad_access(program.functions[index], program);
-    if (violation) lexer.reject_at(starts[index][*violation->op], "{}", violation->rule);
-  }
-  return program;
+  return ProgramParser(text, path).read();
 }
 
 }  // namespace plait::ir

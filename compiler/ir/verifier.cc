@@ -498,7 +498,7 @@ std::optional<Violation> find_violation(const Function& function) {
 }
 
 void verify(const Program& program) {
-  check_globals(program);
+  if (const std::optional<BadGlobal> bad = find_bad_global(program)) reject("{}", bad->rule);
   const Callees callees(program);
   for (const Function& function : program.functions) {
     const std::string name = quote(function.name);
