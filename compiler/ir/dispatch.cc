@@ -17,6 +17,29 @@ constexpr double kWorkPerInstruction = 4;
 constexpr double kWorkPerElementStored = 16;
 constexpr double kWorkPerComparison = 100;
 
+// Ops that share no axis run as one workgroup, which suits only those with this few elements.
+constexpr int64_t kMaxTinyElements = 4096;
+
+std::optional<Violation> find_too_large(const Function& function, std::span<const ValueId> ops) {
+  if (ops.size() < 2 || shared_rank(function, ops) > 0) return std::nullopt;
+  for (const ValueId value : ops) {
+    if (function.ops[value].type.elements().interval().max <= kMaxTinyElements) continue;
+    return Violation{
+        value,
+        fmt::format("the ops of its dispatch share no leading axis, and it has over {} elements",
+                    kMaxTinyElements)};
+  }
+  return std::nullopt;
+}
+
+// Why `op` cannot be in the dispatch that starts with `first`, or an empty string.
+std::string objection_to_joining(const Op& first, const Op& op) {
+  if (op.member || first.member) return "a member must be a dispatch by itself";
+  if (op.kind != OpKind::kCompute || first.kind != OpKind::kCompute)
+    return "an update or a sort must be a dispatch by itself";
+  return first.device == op.device ? "" : "is not on the same device as the rest of its dispatch";
+}
+
 std::string label_of(const Function& function, std::span<const ValueId> ops) {
   std::vector<std::string> names;
   for (const ValueId value : ops) {
@@ -118,6 +141,29 @@ int shared_rank(const Function& function, std::span<const ValueId> ops) {
     }
   }
   return static_cast<int>(rank);
+}
+
+std::optional<Violation> find_bad_dispatch(const Function& function) {
+  std::vector<ValueId> open;
+  std::unordered_set<int> seen;
+  for (ValueId value = 0; value < std::ssize(function.ops); ++value) {
+    const Op& op = function.ops[value];
+    if (!op.runs_on_device() && !op.collective) continue;
+    if (!open.empty() && function.ops[open[0]].dispatch != op.dispatch) {
+      if (std::optional<Violation> violation = find_too_large(function, open)) return violation;
+      open.clear();
+    }
+    if (!op.dispatch) continue;
+    if (!open.empty()) {
+      std::string objection = objection_to_joining(function.ops[open[0]], op);
+      if (!objection.empty()) return Violation{value, std::move(objection)};
+    } else if (!seen.insert(*op.dispatch).second) {
+      return Violation{value, fmt::format("other work comes between it and the rest of dispatch {}",
+                                          *op.dispatch)};
+    }
+    open.push_back(value);
+  }
+  return find_too_large(function, open);
 }
 
 int cost_of(const Expr& expr) {

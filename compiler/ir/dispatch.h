@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "compiler/ir/program.h"
+#include "compiler/ir/verifier.h"
 
 namespace plait::ir {
 
@@ -34,6 +35,9 @@ std::vector<Dispatch> dispatches_of(const Function& function);
 
 // How many leading axes `ops` share in the sense above, or all of them for a single op.
 int shared_rank(const Function& function, std::span<const ValueId> ops);
+
+// The first op that breaks the rules above, in a function whose ops are each valid.
+std::optional<Violation> find_bad_dispatch(const Function& function);
 
 // A rough count of the instructions that one evaluation of `expr` takes, index arithmetic aside.
 int cost_of(const Expr& expr);

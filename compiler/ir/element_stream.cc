@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <type_traits>
 #include <utility>
 
@@ -80,6 +81,11 @@ void gather_elements(ElementType type, const std::byte* elements, const Scalar* 
 }
 
 }  // namespace
+
+int64_t product_of(std::span<const int64_t> extents) {
+  if (std::ranges::count(extents, 0) > 0) return 0;
+  return std::reduce(extents.begin(), extents.end(), int64_t{1}, std::multiplies());
+}
 
 void store_elements(ElementType type, std::span<const Scalar> values, std::byte* address) {
   const bool done = with_native_type(type, [&]<typename T>(T element) {

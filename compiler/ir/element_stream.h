@@ -112,6 +112,9 @@ class ElementStream {
   std::vector<int64_t> changed_at_;
 };
 
+// It must fit an i64, unless an extent is 0.
+int64_t product_of(std::span<const int64_t> extents);
+
 // Writes `values` one after another.
 void store_elements(ElementType type, std::span<const Scalar> values, std::byte* address);
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -17,16 +16,15 @@
 #include "compiler/ir/draw.h"
 #include "compiler/ir/effects.h"
 #include "compiler/ir/element_stream.h"
-#include "compiler/ir/ordered_ops.h"
+#include "compiler/ir/tensor_ops.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verifier.h"
 
 namespace plait::ir {
 namespace {
 
-using Sink = std::function<void(std::span<const std::byte>)>;
-
-constexpr size_t kPieceBytes = size_t{1} << 20;
+// Of a stored constant, between evictions.
+constexpr size_t kStreamedBytes = size_t{8} << 20;
 
 // None if an extent is negative, or if the product overflows.
 std::optional<int64_t> byte_count(ElementType element, std::span<const int64_t> shape) {
@@ -38,62 +36,6 @@ std::optional<int64_t> byte_count(ElementType element, std::span<const int64_t> 
   }
   return bytes;
 }
-
-// Combines each run of `length` terms into one element.
-class Reducer {
- public:
-  Reducer(const Reduction& reduction, int64_t length, ElementStream terms)
-      : op_(scalar_op_of(reduction.combiner)),
-        type_(reduction.term.type()),
-        identity_(identity_of(reduction.combiner, type_).scalar()),
-        sums_floats_(reduction.combiner == Combiner::kSum && is_float(type_)),
-        length_(length),
-        terms_(std::move(terms)) {}
-
-  Scalar next() {
-    Scalar total = identity_;
-    for (int64_t left = length_; left > 0;) {
-      if (pending_.empty()) pending_ = terms_.next();
-      const size_t count = std::min<size_t>(left, pending_.size());
-      total = combine(total, pending_.first(count));
-      pending_ = pending_.subspan(count);
-      left -= static_cast<int64_t>(count);
-    }
-    return sums_floats_ ? round_to(type_, total.real) : total;
-  }
-
- private:
-  Scalar combine(Scalar total, std::span<const Scalar> terms) const {
-    if (sums_floats_) {
-      for (const Scalar term : terms) total.real += term.real;
-      return total;
-    }
-    if (op_ == ScalarOp::kAdd) {
-      auto sum = static_cast<uint64_t>(total.integer);
-      for (const Scalar term : terms) sum += static_cast<uint64_t>(term.integer);
-      return wrap_to(type_, static_cast<int64_t>(sum));
-    }
-    if (op_ == ScalarOp::kMax && is_float(type_)) {
-      for (const Scalar term : terms)
-        total.real = total.real > term.real || std::isnan(total.real) ? total.real : term.real;
-      return total;
-    }
-    for (const Scalar& term : terms) {
-      const Scalar before = total;
-      const Scalar* operands[] = {&before, &term};
-      apply_to_elements(op_, type_, type_, operands, {&total, 1});
-    }
-    return total;
-  }
-
-  ScalarOp op_;
-  ElementType type_;
-  Scalar identity_;
-  bool sums_floats_;
-  int64_t length_;
-  ElementStream terms_;
-  std::span<const Scalar> pending_;
-};
 
 // What passes into or out of a function.
 struct Passed {
@@ -139,7 +81,8 @@ Passed use_global(const Op& op, Passed passed, const Surroundings& surroundings)
   if (op.is(Call::Form::kStore)) {
     tensor = std::move(passed.tensors[0]);
   } else {
-    tensor.shape[0] += passed.dimensions[0];
+    if (__builtin_add_overflow(tensor.shape[0], passed.dimensions[0], tensor.shape.data()))
+      fail(ErrorCode::kFailedCheck, "a global cannot grow by {}", passed.dimensions[0]);
     grow_to_shape(tensor);
   }
   return {};
@@ -247,32 +190,11 @@ class Interpreter {
   }
 
   // Needs the op's operands to be materialised.
-  void compute(ValueId value, const Sink& sink) const {
+  void compute(ValueId value, const ByteSink& sink) const {
     const Op& op = function_.ops[value];
     const std::vector<int64_t> shape = extents_of(value, op.type.shape);
-    Leaves leaves = leaves_of(value);
-    std::optional<Reducer> reducer;
-    if (op.reduction) {
-      const std::vector<int64_t> reduced = extents_of(value, op.reduction->extents);
-      std::vector<int64_t> all = shape;
-      all.insert(all.end(), reduced.begin(), reduced.end());
-      reducer.emplace(*op.reduction, *byte_count(ElementType::kU8, reduced),
-                      ElementStream(op.reduction->term, all, leaves));
-      leaves.accumulators = [&](std::span<Scalar> totals) {
-        for (Scalar& total : totals) total = reducer->next();
-      };
-    }
-    ElementStream stream(op.body, shape, leaves);
-    std::vector<std::byte> piece;
-    for (auto values = stream.next(); !values.empty(); values = stream.next()) {
-      const size_t start = piece.size();
-      piece.resize(start + values.size() * size_of(op.type.element));
-      store_elements(op.type.element, values, &piece[start]);
-      if (piece.size() < kPieceBytes) continue;
-      sink(piece);
-      piece.clear();
-    }
-    if (!piece.empty()) sink(piece);
+    const Shape reduced = op.reduction ? op.reduction->extents : Shape();
+    interpret_compute(op, shape, extents_of(value, reduced), leaves_of(value), sink);
   }
 
   const Tensor& tensor(ValueId value) const { return tensors_.at(value); }
@@ -481,12 +403,12 @@ Data evaluate_constant(const Function& function, ValueId value) {
   return interpreter.tensor(value).data;
 }
 
-void stream_constant(const Function& function, ValueId value, const Sink& sink) {
+void stream_constant(const Function& function, ValueId value, const ByteSink& sink) {
   const Op& op = function.ops[value];
   PLAIT_ASSERT(op.is_constant());
   if (op.kind == OpKind::kConstant) {
     for (auto rest = op.data.bytes(); !rest.empty();) {
-      const size_t size = std::min(rest.size(), 8 * kPieceBytes);
+      const size_t size = std::min(rest.size(), kStreamedBytes);
       sink(rest.first(size));
       rest = rest.subspan(size);
       op.data.evict();

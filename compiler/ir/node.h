@@ -1,4 +1,4 @@
-// What the simplifier is built on. Other code uses expr.h.
+// What the simplifier is built on. Other code uses expr.h, unless it must avoid simplifying.
 #pragma once
 
 #include <compare>

@@ -1,5 +1,4 @@
-#include "compiler/ir/ordered_ops.h"
-
+// Interprets the ops whose elements depend on an order: updates and sorts.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,14 +7,10 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "compiler/ir/tensor_ops.h"
 
 namespace plait::ir {
 namespace {
-
-int64_t product_of(std::span<const int64_t> extents) {
-  if (std::ranges::count(extents, 0) > 0) return 0;
-  return std::reduce(extents.begin(), extents.end(), int64_t{1}, std::multiplies());
-}
 
 // Goes one point at a time, since each may read what the last one wrote.
 class UpdateRun {

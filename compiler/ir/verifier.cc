@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "compiler/ir/bounds.h"
 #include "compiler/ir/collective.h"
 #include "compiler/ir/control.h"
 #include "compiler/ir/dispatch.h"
@@ -18,33 +18,7 @@
 namespace plait::ir {
 namespace {
 
-// Ops that share no axis run as one workgroup, which suits only those with this few elements.
 static_assert(kMaxAxes == limits::kAxes && kMaxExprDepth == limits::kExpressionDepth);
-
-constexpr int64_t kMaxTinyElements = 4096;
-
-// The least and the greatest value that an affine index surely takes, if its op has any elements.
-std::optional<Interval> certain_range(const Expr& index) {
-  Interval range = {0, 0};
-  for (const Expr& term : index.is(ScalarOp::kAdd) ? index.operands() : std::vector{index}) {
-    int64_t reach = 1;
-    int variables = 0;
-    for (const Expr& factor : term.is(ScalarOp::kMul) ? term.operands() : std::vector{term}) {
-      std::optional<int64_t> value = factor.as_integer();
-      if (factor.is(ScalarOp::kVariable) && ++variables == 1) {
-        value = std::max<int64_t>(factor.operand(0).interval().min, 1) - 1;
-      }
-      if (!value || __builtin_mul_overflow(reach, *value, &reach)) return std::nullopt;
-    }
-    if ((variables == 0 || reach < 0) && __builtin_add_overflow(range.min, reach, &range.min)) {
-      return std::nullopt;
-    }
-    if ((variables == 0 || reach > 0) && __builtin_add_overflow(range.max, reach, &range.max)) {
-      return std::nullopt;
-    }
-  }
-  return range;
-}
 
 // Rules are broken by throwing, and `current_` tells where.
 class Verifier {
@@ -57,8 +31,7 @@ class Verifier {
       for_each_op(&Verifier::define_input_symbols);
       for_each_op(&Verifier::check_op);
       for_each_op(&Verifier::check_collective);
-      for_each_op(&Verifier::join_dispatch);
-      close_dispatch();
+      if (std::optional<Violation> violation = find_bad_dispatch(function_)) return violation;
       current_.reset();
       check_outputs();
     } catch (const Error& error) {
@@ -81,6 +54,7 @@ class Verifier {
     }
   }
 
+  bool is_imported() const { return function_.linkage == Linkage::kImported; }
   const Op& current_op() const { return function_.ops[*current_]; }
 
   // Whether `expr` was a new symbol.
@@ -116,27 +90,7 @@ class Verifier {
   void check_op(const Op& op) {
     const size_t axes = op.type.shape.size() + (op.reduction ? op.reduction->extents.size() : 0);
     if (axes > kMaxAxes) reject("has {} axes, and the limit is {}", axes, kMaxAxes);
-    if (op.kind != OpKind::kCompute && (op.reduction || op.precomputed)) {
-      reject("only a compute op can reduce or be precomputed");
-    }
-    if (op.update.has_value() != (op.kind == OpKind::kUpdate) ||
-        op.sort.has_value() != (op.kind == OpKind::kSort) ||
-        op.collective.has_value() != (op.kind == OpKind::kCollective) ||
-        op.member.has_value() != (op.kind == OpKind::kMember)) {
-      reject("has the parts of another kind of op");
-    }
-    if (op.consumed && op.kind != OpKind::kInput) reject("only an input can be consumed");
-    if (op.dispatch && !op.runs_on_device()) reject("is in a dispatch, but runs on no device");
-    if (op.device && *op.device < 0) reject("is on device {}", *op.device);
-    if (op.sharding) {
-      if (op.device || !(op.is_constant() || op.kind == OpKind::kInput || op.runs_on_device()))
-        reject("only an input, a constant, a parameter or unpinned work can be sharded");
-      check_sharding(*op.sharding, static_cast<int>(axes));
-    }
-    const bool is_declared = function_.linkage == Linkage::kImported;
-    if (is_declared && ((op.kind != OpKind::kInput && op.kind != OpKind::kResult) || op.consumed)) {
-      reject("an imported function has only results, and inputs that it does not consume");
-    }
+    check_fields(op);
     if (op.kind == OpKind::kResult) {
       for (const Expr& extent : op.type.shape) define(extent);
     }
@@ -163,7 +117,7 @@ class Verifier {
       case OpKind::kCollective: return check_passed(op, op.collective->sources);
       case OpKind::kMember: return join_collective(op.member->collective);
       case OpKind::kResult:
-        if (is_declared) break;
+        if (is_imported()) break;
         if (const OpKind before = function_.ops[std::max(*current_ - 1, 0)].kind;
             *current_ == 0 || (before != OpKind::kCall && before != OpKind::kResult)) {
           reject("a result must come right after its call");
@@ -171,6 +125,31 @@ class Verifier {
         break;
     }
     if (op.body) reject("an input or a constant has no body");
+  }
+
+  // That it has only the fields which its kind may have.
+  void check_fields(const Op& op) const {
+    if (op.kind != OpKind::kCompute && (op.reduction || op.precomputed)) {
+      reject("only a compute op can reduce or be precomputed");
+    }
+    if (op.update.has_value() != (op.kind == OpKind::kUpdate) ||
+        op.sort.has_value() != (op.kind == OpKind::kSort) ||
+        op.collective.has_value() != (op.kind == OpKind::kCollective) ||
+        op.member.has_value() != (op.kind == OpKind::kMember)) {
+      reject("has the parts of another kind of op");
+    }
+    if (op.consumed && op.kind != OpKind::kInput) reject("only an input can be consumed");
+    if (op.dispatch && !op.runs_on_device()) reject("is in a dispatch, but runs on no device");
+    if (op.device && *op.device < 0) reject("is on device {}", *op.device);
+    if (op.sharding) {
+      if (op.device || !(op.is_constant() || op.kind == OpKind::kInput || op.runs_on_device()))
+        reject("only an input, a constant, a parameter or unpinned work can be sharded");
+      check_sharding(*op.sharding, static_cast<int>(op.all_extents().size()));
+    }
+    if (is_imported() &&
+        ((op.kind != OpKind::kInput && op.kind != OpKind::kResult) || op.consumed)) {
+      reject("an imported function has only results, and inputs that it does not consume");
+    }
   }
 
   // Returns the number of elements times `scale`, if the shape is static.
@@ -229,7 +208,7 @@ class Verifier {
       reject("can only read one integer element, at a position made of constants and symbols");
     }
     check_parts(op.body, {});
-    check_bounds(op.body, {});
+    check_load_bounds(function_, op.body, {});
     define_new_symbols(op);
   }
 
@@ -265,14 +244,12 @@ class Verifier {
   void check_computation(const Op& op) {
     Scope scope = {op.type.shape};
     if (op.reduction) {
-      Scope inner = scope;
-      const Shape& reduced = op.reduction->extents;
-      inner.extents.insert(inner.extents.end(), reduced.begin(), reduced.end());
+      const Scope inner = {op.all_extents()};
       check_shape(inner.extents, 1);
       const Expr& term = op.reduction->term;
       check_whole(term, "the reduced term");
       check_parts(term, inner);
-      check_bounds(term, inner);
+      check_load_bounds(function_, term, inner.extents);
       const Combiner combiner = op.reduction->combiner;
       if (term.type() == ElementType::kBool &&
           (combiner == Combiner::kSum || combiner == Combiner::kProduct)) {
@@ -283,7 +260,7 @@ class Verifier {
     }
     check_whole(op.body, "the body");
     check_parts(op.body, scope);
-    check_bounds(op.body, scope);
+    check_load_bounds(function_, op.body, scope.extents);
     if (op.body.type() != op.type.element) {
       reject("the body gives {}, but the elements are {}", name_of(op.body.type()),
              name_of(op.type.element));
@@ -310,10 +287,10 @@ class Verifier {
     check(op.body, op.type.element, "the value");
     for (const Expr& index : update.indices) check(index, ElementType::kI64, "an index");
     check_current(op.type.element, update.indices.size());
-    check_bounds(update.condition, scope);
+    check_load_bounds(function_, update.condition, scope.extents);
     if (!is_true(update.condition) || std::ranges::count(scope.extents, Expr(0)) > 0) return;
-    check_bounds(op.body, scope);
-    check_indices(function_.load(update.destination(), update.indices), "writes");
+    check_load_bounds(function_, op.body, scope.extents);
+    check_write_bounds(function_, update);
   }
 
   void check_current(ElementType type, size_t indices) const {
@@ -335,7 +312,7 @@ class Verifier {
     }
     check_whole(op.body, "the key");
     check_parts(op.body, scope);
-    check_bounds(op.body, scope);
+    check_load_bounds(function_, op.body, scope.extents);
   }
 
   void check_parts(const Expr& expr, const Scope& scope) {
@@ -395,67 +372,6 @@ class Verifier {
     }
   }
 
-  // Looks at the loads that are evaluated for every element.
-  void check_bounds(const Expr& root, const Scope& scope) const {
-    if (std::ranges::count(scope.extents, Expr(0)) > 0) return;
-    std::unordered_set<Expr, ExprHash> seen;
-    std::vector<Expr> pending = {root};
-    while (!pending.empty()) {
-      const Expr expr = std::move(pending.back());
-      pending.pop_back();
-      if (!expr.contains(ScalarOp::kLoad) || !seen.insert(expr).second) continue;
-      const std::vector<Expr>& operands = expr.operands();
-      pending.insert(pending.end(), operands.begin(),
-                     expr.is(ScalarOp::kIf) ? operands.begin() + 1 : operands.end());
-      if (expr.is(ScalarOp::kLoad)) check_indices(expr, "loads");
-    }
-  }
-
-  void check_indices(const Expr& load, std::string_view verb) const {
-    // Its callers may guard it, with a condition that narrower dimensions have made false.
-    if (function_.linkage == Linkage::kPrivate) return;
-    const TensorType& type = function_.ops[load.id()].type;
-    for (int axis = 0; axis < type.rank(); ++axis) {
-      const std::optional<Interval> range = certain_range(load.operand(axis));
-      if (!range || (range->min >= 0 && range->max < type.shape[axis].interval().max)) continue;
-      reject("{} out of bounds: index {} on axis {} of {}, which is {}", verb,
-             range->min < 0 ? range->min : range->max, axis, describe_op(function_, load.id()),
-             to_string(type));
-    }
-  }
-
-  void join_dispatch(const Op& op) {
-    if (!op.runs_on_device() && !op.collective) return;
-    const ValueId value = *current_;
-    if (!dispatch_.empty() && function_.ops[dispatch_[0]].dispatch != op.dispatch) close_dispatch();
-    current_ = value;
-    if (!op.dispatch) return;
-    if (dispatch_.empty() && !dispatches_seen_.insert(*op.dispatch).second) {
-      reject("other work comes between it and the rest of dispatch {}", *op.dispatch);
-    }
-    dispatch_.push_back(value);
-    if (dispatch_.size() > 1 &&
-        (op.kind != OpKind::kCompute || function_.ops[dispatch_[0]].kind != OpKind::kCompute)) {
-      reject("{} must be a dispatch by itself",
-             op.member || function_.ops[dispatch_[0]].member ? "a member" : "an update or a sort");
-    }
-    if (function_.ops[dispatch_[0]].device != op.device) {
-      reject("is not on the same device as the rest of its dispatch");
-    }
-  }
-
-  void close_dispatch() {
-    if (dispatch_.size() > 1 && shared_rank(function_, dispatch_) == 0) {
-      for (const ValueId value : dispatch_) {
-        current_ = value;
-        if (current_op().type.elements().interval().max <= kMaxTinyElements) continue;
-        reject("the ops of its dispatch share no leading axis, and it has over {} elements",
-               kMaxTinyElements);
-      }
-    }
-    dispatch_.clear();
-  }
-
   void check_declared_results() const {
     std::vector<ValueId> results;
     for (ValueId value = 0; value < std::ssize(function_.ops); ++value) {
@@ -467,7 +383,7 @@ class Verifier {
   }
 
   void check_outputs() {
-    if (function_.linkage == Linkage::kImported) check_declared_results();
+    if (is_imported()) check_declared_results();
     if (function_.linkage != Linkage::kPrivate &&
         !(function_.arguments.empty() && function_.returned_dimensions.empty())) {
       reject("only a private function can take or return dimensions");
@@ -487,8 +403,6 @@ class Verifier {
   std::optional<ValueId> current_;
   std::unordered_map<std::string, const Symbol*> symbols_;
   std::unordered_map<ValueId, std::vector<ValueId>> members_;  // By collective.
-  std::vector<ValueId> dispatch_;
-  std::unordered_set<int> dispatches_seen_;
 };
 
 }  // namespace

@@ -1,7 +1,8 @@
-// The interpreter's part for the ops whose elements depend on an order: updates and sorts.
+// The interpreter's part for single ops. Each function takes the values of the op's extents.
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,8 +12,14 @@
 
 namespace plait::ir {
 
-// Both give the result's bytes. `points` are the values of Op::points(), and errors start with
-// `name`.
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+// Pushes the elements into `sink`, in order and in pieces.
+void interpret_compute(const Op& op, std::span<const int64_t> shape,
+                       std::span<const int64_t> reduced, Leaves leaves, const ByteSink& sink);
+
+// The next two give the result's bytes. `points` are the values of Op::points(), and errors start
+// with `name`.
 
 // Throws if it goes out of bounds, or if its parallel points are not independent.
 std::vector<std::byte> interpret_update(const Op& op, std::span<const int64_t> points,
