@@ -8,7 +8,7 @@
 
 #include "compiler/codegen/contraction.h"
 #include "compiler/mesh/stages.h"
-#include "compiler/passes/distribution.h"
+#include "compiler/passes/sharding/distribution.h"
 #include "compiler/schedule/collective_cost.h"
 
 namespace plait::compiler {

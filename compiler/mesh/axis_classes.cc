@@ -5,8 +5,8 @@
 #include <ranges>
 
 #include "compiler/codegen/contraction.h"
-#include "compiler/passes/distribution.h"
-#include "compiler/passes/pace.h"
+#include "compiler/passes/sharding/distribution.h"
+#include "compiler/passes/sharding/pace.h"
 
 namespace plait::compiler {
 namespace {

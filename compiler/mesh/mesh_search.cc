@@ -5,7 +5,7 @@
 #include <list>
 
 #include "compiler/mesh/call_counts.h"
-#include "compiler/passes/expose_splits.h"
+#include "compiler/passes/sharding/expose_splits.h"
 
 namespace plait::compiler {
 namespace {

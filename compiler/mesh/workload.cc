@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/passes/distribution.h"
+#include "compiler/passes/sharding/distribution.h"
 #include "compiler/schedule/footprint.h"
 
 namespace plait::compiler {

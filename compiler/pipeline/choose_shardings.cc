@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "compiler/mesh/call_counts.h"
 #include "compiler/mesh/mesh_search.h"
-#include "compiler/passes/bind_weights.h"
 #include "compiler/passes/outline.h"
+#include "compiler/passes/sharding/bind_weights.h"
 #include "compiler/plan/shardings.h"
 #include "compiler/schedule/cost_model.h"
 

@@ -9,7 +9,7 @@
 #include "compiler/ir/verifier.h"
 #include "compiler/mesh/call_counts.h"
 #include "compiler/mesh/mesh_search.h"
-#include "compiler/passes/shard.h"
+#include "compiler/passes/sharding/shard_program.h"
 #include "tests/compiler/random.h"
 #include "tests/compiler/random_program.h"
 #include "tests/compiler/tensors.h"
@@ -255,7 +255,7 @@ TEST(MeshSearch, RandomProgramsKeepTheirResultsOnEveryMesh) {
     Proposal{mesh, {arrangement.seeds}}.apply_to(pieces);
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(pieces)));
     ASSERT_NO_THROW(ir::verify(pieces));
-    shard(pieces.functions[0], static_cast<int>(speeds.size()));
+    shard_program(pieces, static_cast<int>(speeds.size()), {});
     for (const std::vector<ir::Tensor>& inputs : made.calls) {
       EXPECT_EQ(ir::first_difference(ir::interpret(whole, inputs),
                                      ir::interpret(pieces.functions[0], inputs), made.tolerances),

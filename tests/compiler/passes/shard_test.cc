@@ -2,7 +2,7 @@
 
 #include "compiler/ir/interpreter.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/shard_program.h"
+#include "compiler/passes/sharding/shard_program.h"
 #include "tests/base/rejects.h"
 #include "tests/compiler/ir/programs.h"
 

@@ -1,12 +1,12 @@
-#include "compiler/passes/shard.h"
+#include "compiler/passes/sharding/shard.h"
 
 #include <algorithm>
 #include <map>
 
-#include "compiler/passes/distribution.h"
-#include "compiler/passes/exchanges.h"
-#include "compiler/passes/expose_splits.h"
-#include "compiler/passes/split_order.h"
+#include "compiler/passes/sharding/distribution.h"
+#include "compiler/passes/sharding/exchanges.h"
+#include "compiler/passes/sharding/expose_splits.h"
+#include "compiler/passes/sharding/ordered_ops.h"
 
 namespace plait::compiler {
 namespace {
@@ -244,14 +244,6 @@ class Sharder {
 };
 
 }  // namespace
-
-void shard(ir::Function& function, int device_count) {
-  Handovers none;
-  none.inputs.resize(function.inputs().size());
-  none.outputs.resize(function.outputs.size());
-  if (device_count > 1) shard(function, device_count, none);
-  for (Op& op : function.ops) op.sharding.reset();
-}
 
 void shard(ir::Function& function, int device_count, const Handovers& handovers,
            std::span<const int> on_host) {

@@ -1,4 +1,4 @@
-#include "compiler/passes/regular_exchanges.h"
+#include "compiler/passes/sharding/collectives.h"
 
 #include <algorithm>
 #include <numeric>
@@ -67,10 +67,10 @@ IndexRange piece_around(const Expr& index, std::span<const Expr> bounds) {
   return range;
 }
 
-class RegularExchange {
+class CollectiveExchange {
  public:
-  RegularExchange(ir::Function& function, Exchanges& exchanges, const ir::Op& whole,
-                  const Wants& wants, Spread& spread)
+  CollectiveExchange(ir::Function& function, Exchanges& exchanges, const ir::Op& whole,
+                     const Wants& wants, Spread& spread)
       : function_(function), exchanges_(exchanges), whole_(whole), wants_(wants), spread_(spread) {}
 
   bool run() {
@@ -251,7 +251,7 @@ class RegularExchange {
 
 bool exchange_collectively(ir::Function& function, Exchanges& exchanges, const ir::Op& whole,
                            const Wants& wants, Spread& spread) {
-  return RegularExchange(function, exchanges, whole, wants, spread).run();
+  return CollectiveExchange(function, exchanges, whole, wants, spread).run();
 }
 
 }  // namespace plait::compiler

@@ -1,9 +1,9 @@
-#include "compiler/passes/part_axes.h"
+#include "compiler/passes/sharding/part_axes.h"
 
 #include <algorithm>
 #include <map>
 
-#include "compiler/passes/pace.h"
+#include "compiler/passes/sharding/pace.h"
 
 namespace plait::compiler {
 namespace {

@@ -1,13 +1,13 @@
-#include "compiler/passes/expose_splits.h"
+#include "compiler/passes/sharding/expose_splits.h"
 
 #include <algorithm>
 #include <set>
 
-#include "compiler/passes/distribution.h"
 #include "compiler/passes/index_range.h"
-#include "compiler/passes/pace.h"
-#include "compiler/passes/part_axes.h"
-#include "compiler/passes/split_order.h"
+#include "compiler/passes/sharding/distribution.h"
+#include "compiler/passes/sharding/ordered_ops.h"
+#include "compiler/passes/sharding/pace.h"
+#include "compiler/passes/sharding/part_axes.h"
 
 namespace plait::compiler {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/passes/shard_program.h"
+#include "compiler/passes/sharding/shard_program.h"
 
 #include <fmt/core.h>
 
@@ -10,10 +10,10 @@
 #include "compiler/ir/effects.h"
 #include "compiler/ir/excerpt.h"
 #include "compiler/ir/interpreter.h"
-#include "compiler/passes/distribution.h"
-#include "compiler/passes/exchanges.h"
 #include "compiler/passes/outline.h"
-#include "compiler/passes/shard.h"
+#include "compiler/passes/sharding/distribution.h"
+#include "compiler/passes/sharding/exchanges.h"
+#include "compiler/passes/sharding/shard.h"
 
 namespace plait::compiler {
 namespace {

@@ -1,10 +1,11 @@
-// The exchanges of the pass `shard` in which all the devices of a grid do alike.
+// The exchanges of the pass `shard` in which all the devices of a grid do alike, so that a
+// collective serves them.
 #pragma once
 
 #include <map>
 #include <vector>
 
-#include "compiler/passes/exchanges.h"
+#include "compiler/passes/sharding/exchanges.h"
 
 namespace plait::compiler {
 

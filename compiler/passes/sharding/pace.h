@@ -1,3 +1,5 @@
+// Relates the axes of a load to those of its op, so that a split of one can be carried to the
+// other.
 #pragma once
 
 #include <optional>

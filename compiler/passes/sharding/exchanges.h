@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "compiler/ir/program.h"
-#include "compiler/passes/distribution.h"
 #include "compiler/passes/index_range.h"
+#include "compiler/passes/sharding/distribution.h"
 
 namespace plait::compiler {
 

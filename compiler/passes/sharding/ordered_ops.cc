@@ -1,4 +1,4 @@
-#include "compiler/passes/split_order.h"
+#include "compiler/passes/sharding/ordered_ops.h"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "compiler/ir/program.h"
-#include "compiler/passes/distribution.h"
+#include "compiler/passes/sharding/distribution.h"
 
 namespace plait::compiler {
 

@@ -1,11 +1,11 @@
-#include "compiler/passes/distribution.h"
+#include "compiler/passes/sharding/distribution.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "compiler/passes/index_range.h"
-#include "compiler/passes/pace.h"
-#include "compiler/passes/split_order.h"
+#include "compiler/passes/sharding/ordered_ops.h"
+#include "compiler/passes/sharding/pace.h"
 
 namespace plait::compiler {
 namespace {

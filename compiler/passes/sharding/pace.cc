@@ -1,4 +1,4 @@
-#include "compiler/passes/pace.h"
+#include "compiler/passes/sharding/pace.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "compiler/passes/bind_weights.h"
+#include "compiler/passes/sharding/bind_weights.h"
 
 #include <fmt/core.h>
 

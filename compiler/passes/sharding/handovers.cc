@@ -1,4 +1,4 @@
-#include "compiler/passes/handovers.h"
+#include "compiler/passes/sharding/handovers.h"
 
 #include <algorithm>
 #include <map>
@@ -8,8 +8,8 @@
 
 #include "compiler/ir/control.h"
 #include "compiler/ir/effects.h"
-#include "compiler/passes/distribution.h"
-#include "compiler/passes/expose_splits.h"
+#include "compiler/passes/sharding/distribution.h"
+#include "compiler/passes/sharding/expose_splits.h"
 
 namespace plait::compiler {
 namespace {

@@ -1,10 +1,10 @@
-#include "compiler/passes/exchanges.h"
+#include "compiler/passes/sharding/exchanges.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "compiler/ir/identity.h"
-#include "compiler/passes/regular_exchanges.h"
+#include "compiler/passes/sharding/collectives.h"
 
 namespace plait::compiler {
 
