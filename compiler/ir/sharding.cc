@@ -16,7 +16,7 @@ void check_sharding(const Sharding& sharding, int axes) {
       reject("is sharded twice along axis {}", *axis);
     if (shares.empty() || std::ranges::min(shares) < 0 || std::ranges::max(shares) == 0 ||
         std::ranges::max(shares) > kMostShare) {
-      reject("a sharding's shares must be from 0 to {}, and not all 0", kMostShare);
+      reject("needs shares that are from 0 to {}, and not all 0", kMostShare);
     }
     if (granule < 1) reject("is sharded in steps of {}", granule);
     pieces *= std::ssize(shares);
