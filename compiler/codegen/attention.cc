@@ -28,8 +28,7 @@ static_assert(kQueryVariable < Attention::kVariables);
 // The one variable that an op reduces over, if it does so with `combiner`.
 Expr reduced_variable(const ir::Op& op, ir::Combiner combiner) {
   if (!op.runs_on_device() || !op.reduction || op.reduction->combiner != combiner) return {};
-  std::vector<Expr> variables = ir::variables_over(op.reduction->extents, op.type.rank());
-  std::erase(variables, Expr(0));
+  const std::vector<Expr> variables = loop_variables(op.reduction->extents, op.type.rank());
   return variables.size() == 1 ? variables[0] : Expr();
 }
 
@@ -87,8 +86,7 @@ bool find_rows(Attention& attention, std::span<const Expr> leading) {
     transform_parts(attention, [&](const Expr& part) { return substitute(part, values); });
   };
   std::vector<Expr> rows;
-  for (const Expr& axis : ir::variables_over(leading)) {
-    if (!axis.is(ScalarOp::kVariable)) continue;
+  for (const Expr& axis : loop_variables(leading)) {
     const Expr operands = attention.key_operand + attention.value_operand;
     if (!operands.uses(axis.id())) {
       rows.push_back(axis);

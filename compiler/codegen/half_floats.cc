@@ -1,5 +1,6 @@
 #include "compiler/codegen/half_floats.h"
 
+#include "compiler/codegen/shifts.h"
 #include "compiler/codegen/storage_types.h"
 
 namespace plait::compiler {
@@ -12,12 +13,6 @@ using enum ElementType;
 bool is_half(ElementType type) { return type == kF16 || type == kBF16; }
 
 Expr word(int64_t value) { return ir::integer(kU32, value); }
-Expr shifted_up(const Expr& bits, int count) {
-  return ir::apply(ScalarOp::kShiftLeft, {bits, word(count)});
-}
-Expr shifted_down(const Expr& bits, int count) {
-  return ir::apply(ScalarOp::kShiftRight, {bits, word(count)});
-}
 
 // The difference between the exponent biases of f32 and f16, in an f32's exponent field.
 constexpr int64_t kRebias = (127 - 15) << 23;
@@ -25,19 +20,19 @@ constexpr int64_t kRebias = (127 - 15) << 23;
 // Neither direction makes an f32 denormal of an f16, so flushing those does no harm.
 Expr decode_half(ElementType type, const Expr& stored) {
   const Expr bits = cast(kU32, stored);
-  if (type == kBF16) return bitcast(kF32, shifted_up(bits, 16));
+  if (type == kBF16) return bitcast(kF32, shift_left(bits, 16));
   const Expr magnitude = bits & word(0x7fff);
   const Expr tiny = cast(kF32, bitcast(kI32, magnitude)) * ir::number(kF32, 0x1p-24);
-  const Expr rebiased = shifted_up(magnitude, 13) +
+  const Expr rebiased = shift_left(magnitude, 13) +
                         select(less(magnitude, word(0x7c00)), word(kRebias), word(2 * kRebias));
   return bitcast(kF32, select(less(magnitude, word(0x400)), bitcast(kU32, tiny), rebiased) |
-                           shifted_up(bits & word(0x8000), 16));
+                           shift_left(bits & word(0x8000), 16));
 }
 
 // Drops the low `count` bits, rounding to nearest even.
 Expr round_off(const Expr& bits, int count) {
-  return shifted_down(bits + word((1 << (count - 1)) - 1) + (shifted_down(bits, count) & word(1)),
-                      count);
+  return shift_right(bits + word((1 << (count - 1)) - 1) + (shift_right(bits, count) & word(1)),
+                     count);
 }
 
 Expr encode_half(ElementType type, const Expr& value) {
@@ -50,7 +45,7 @@ Expr encode_half(ElementType type, const Expr& value) {
   const Expr tiny = bitcast(kU32, bitcast(kF32, magnitude) + half) - bitcast(kU32, half);
   const Expr normal = min(round_off(magnitude - word(kRebias), 13), word(0x7c00));
   const Expr finite = select(less(magnitude, word(kRebias + (1 << 23))), tiny, normal);
-  return cast(kU16, select(is_nan, word(0x7e00), finite) | (shifted_down(bits, 16) & word(0x8000)));
+  return cast(kU16, select(is_nan, word(0x7e00), finite) | (shift_right(bits, 16) & word(0x8000)));
 }
 
 class HalfWidener {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace plait::compiler {
 namespace {
 
@@ -68,6 +70,17 @@ struct KernelPrinter {
 };
 
 }  // namespace
+
+ir::Expr Kernel::add_local(ElementType type, int lanes) {
+  locals.push_back({type, lanes});
+  return ir::local(type, static_cast<int>(locals.size()) - 1);
+}
+
+void add_symbols(std::vector<ir::Expr>& list, const ir::Expr& expr) {
+  for (const ir::Expr& symbol : collect(expr, ir::ScalarOp::kSymbol)) {
+    if (std::ranges::count(list, symbol) == 0) list.push_back(symbol);
+  }
+}
 
 std::string describe(const Kernel& kernel,
                      const std::function<std::string(const ir::Expr&)>& show) {

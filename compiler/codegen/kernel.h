@@ -154,7 +154,11 @@ struct Kernel {
 
   bool is_routine() const { return !workgroup; }
   bool is_for_gpu() const { return threads > 0; }
+  ir::Expr add_local(ElementType type = ElementType::kI64, int lanes = 1);
 };
+
+// Appends the symbols of `expr` that `list` lacks.
+void add_symbols(std::vector<ir::Expr>& list, const ir::Expr& expr);
 
 // The kernel as text, with each expression as `show` gives it.
 std::string describe(const Kernel& kernel, const std::function<std::string(const ir::Expr&)>& show);

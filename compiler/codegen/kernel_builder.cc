@@ -1,6 +1,5 @@
 #include "compiler/codegen/kernel_builder.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/kernel_abi.h"
@@ -21,6 +20,12 @@ Range Range::whole(const Expr& extent) {
   return {0, extent, multiple};
 }
 
+std::vector<Range> whole_ranges(std::span<const Expr> variables) {
+  std::vector<Range> ranges;
+  for (const Expr& variable : variables) ranges.push_back(Range::whole(variable.operand(0)));
+  return ranges;
+}
+
 KernelBuilder::KernelBuilder(Kind kind) {
   if (kind == Kind::kRoutine) return;
   kernel_.workgroup = local();
@@ -37,11 +42,6 @@ Expr KernelBuilder::use_threads(int count) {
 Expr KernelBuilder::subgroup_size() {
   if (!kernel_.subgroup_size) kernel_.subgroup_size = local();
   return kernel_.subgroup_size;
-}
-
-Expr KernelBuilder::local(ElementType type, int lanes) {
-  kernel_.locals.push_back({type, lanes});
-  return ir::local(type, static_cast<int>(kernel_.locals.size()) - 1);
 }
 
 Expr KernelBuilder::hold(const Expr& value) {
@@ -146,10 +146,14 @@ void KernelBuilder::unrolled_loop(const Expr& counter, int end, int step, const 
   add(Loop{counter, 0, end, step, /*unrolled=*/true, nested(body)});
 }
 
-void KernelBuilder::loops(std::span<const Expr> variables, const Body& body) {
+void KernelBuilder::loops(std::span<const Expr> variables, std::span<const Range> ranges,
+                          const Body& body) {
   if (variables.empty()) return body();
-  loop(variables[0], Range::whole(variables[0].operand(0)), 1,
-       [&] { loops(variables.subspan(1), body); });
+  loop(variables[0], ranges[0], 1, [&] { loops(variables.subspan(1), ranges.subspan(1), body); });
+}
+
+void KernelBuilder::loops(std::span<const Expr> variables, const Body& body) {
+  loops(variables, whole_ranges(variables), body);
 }
 
 void KernelBuilder::vector_loop(const Expr& variable, const Range& range, int wide, int narrow,
@@ -178,12 +182,6 @@ Block KernelBuilder::nested(const Body& body) {
 void KernelBuilder::note_target(const Expr& target) {
   note_symbols(target);
   if (target.is(ir::ScalarOp::kLoad)) kernel_.buffers[target.id()].is_assigned = true;
-}
-
-void KernelBuilder::note_symbols(const Expr& expr) {
-  for (const Expr& symbol : collect(expr, ir::ScalarOp::kSymbol)) {
-    if (std::ranges::find(symbols_, symbol) == symbols_.end()) symbols_.push_back(symbol);
-  }
 }
 
 }  // namespace plait::compiler

@@ -20,6 +20,9 @@ struct Range {
   ir::Expr end() const { return begin + count; }
 };
 
+// The whole extent of each variable.
+std::vector<Range> whole_ranges(std::span<const ir::Expr> variables);
+
 class KernelBuilder {
  public:
   using Body = std::function<void()>;
@@ -34,7 +37,10 @@ class KernelBuilder {
   ir::Expr use_threads(int count);
   ir::Expr subgroup_size();
 
-  ir::Expr local(ElementType type = ElementType::kI64, int lanes = 1);
+  ir::Expr local(ElementType type = ElementType::kI64, int lanes = 1) {
+    return kernel_.add_local(type, lanes);
+  }
+  int lanes_of(const ir::Expr& local) const { return kernel_.locals[local.id()].lanes; }
   // An expression for the value that `value` has now.
   ir::Expr hold(const ir::Expr& value);
 
@@ -59,7 +65,8 @@ class KernelBuilder {
   void lanes(const ir::Expr& variable, int width, const ir::Expr& active, const Body& body);
   void loop(const ir::Expr& counter, const Range& range, const ir::Expr& step, const Body& body);
   void unrolled_loop(const ir::Expr& counter, int end, int step, const Body& body);
-  // One loop for each variable, over its whole extent, with the first outermost.
+  // One loop for each variable, with the first outermost: over its range, or its whole extent.
+  void loops(std::span<const ir::Expr> variables, std::span<const Range> ranges, const Body& body);
   void loops(std::span<const ir::Expr> variables, const Body& body);
   // Covers `range` with vectors of `wide` lanes, and what is left with ones of `narrow` lanes.
   // `body` is told which it is writing.
@@ -72,7 +79,7 @@ class KernelBuilder {
  private:
   Block nested(const Body& body);
   void note_target(const ir::Expr& target);
-  void note_symbols(const ir::Expr& expr);
+  void note_symbols(const ir::Expr& expr) { add_symbols(symbols_, expr); }
 
   Kernel kernel_;
   std::vector<ir::Expr> symbols_;

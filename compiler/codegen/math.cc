@@ -5,6 +5,8 @@
 #include <limits>
 #include <numbers>
 
+#include "compiler/codegen/shifts.h"
+
 namespace plait::compiler {
 namespace {
 
@@ -33,12 +35,6 @@ Expr multiply_add(const Expr& a, const Expr& b, const Expr& c) {
 }
 Expr clamp_to(const Expr& x, double low, double high) {
   return min(max(x, like(x, low)), like(x, high));
-}
-Expr shift_up(const Expr& bits, int count) {
-  return ir::apply(ScalarOp::kShiftLeft, {bits, like(bits, count)});
-}
-Expr shift_down(const Expr& bits, int count) {
-  return ir::apply(ScalarOp::kShiftRight, {bits, like(bits, count)});
 }
 
 // `value`, negated if the sign bit of `x` is set.
@@ -84,7 +80,7 @@ Expr expand_exp(const Expr& x) {
   const auto low = static_cast<double>(std::numbers::ln2_v<long double> - high);
   // Not by fma, which Vulkan drivers may take apart and reassociate.
   const Expr r = bounded - n * like(x, high) - n * like(x, low);
-  const Expr half_scale = bitcast(x.type(), shift_up(bitcast(bits, shifted), fraction_bits));
+  const Expr half_scale = bitcast(x.type(), shift_left(bitcast(bits, shifted), fraction_bits));
   return multiply_add(exp_slope(r), r + r, like(x, 2)) * half_scale;
 }
 
@@ -94,9 +90,9 @@ Expr expand_log(const Expr& x) {
   const Expr one = like(x, 1);
   const Expr raised =
       bitcast(bits, x) + (bitcast(bits, one) - bitcast(bits, like(x, std::numbers::sqrt2 / 2)));
-  const Expr field = shift_down(raised, fraction_bits);
+  const Expr field = shift_right(raised, fraction_bits);
   const Expr m =
-      bitcast(x.type(), bitcast(bits, x) + bitcast(bits, one) - shift_up(field, fraction_bits));
+      bitcast(x.type(), bitcast(bits, x) + bitcast(bits, one) - shift_left(field, fraction_bits));
   const Expr n = cast(x.type(), cast(ElementType::kI32, field)) - like(x, bias);
   const Expr s = (m - one) / (m + one);
   const Expr slope = horner(
@@ -187,7 +183,7 @@ Limbs window_of_two_over_pi(const Expr& start, unsigned last_start, size_t count
   for (size_t i = 0; i < count; ++i) {
     window.push_back(
         ir::apply(ScalarOp::kShiftLeft, {words[i], offset}) |
-        ir::apply(ScalarOp::kShiftRight, {shift_down(words[i + 1], 1), like(start, 31) - offset}));
+        ir::apply(ScalarOp::kShiftRight, {shift_right(words[i + 1], 1), like(start, 31) - offset}));
   }
   return window;
 }
@@ -202,7 +198,7 @@ Limbs low_product(const Limbs& a, const Limbs& b) {
       const Expr sum =
           wide(a[i]) * wide(b[b.size() - 1 - place]) + wide(product[i - place]) + carry;
       product[i - place] = cast(ElementType::kU32, sum);
-      carry = shift_down(sum, 32);
+      carry = shift_right(sum, 32);
     }
   }
   return product;
@@ -223,17 +219,17 @@ Angle reduce_angle(const Expr& x) {
   const Expr leading_one = ir::integer(bits, int64_t{1} << fraction_bits);
   const Expr significand = (pattern & (leading_one - like(pattern, 1))) | leading_one;
   const int first_field = bias + fraction_bits - 62;  // The one whose window starts at bit 0.
-  const Expr field = limb(shift_down(pattern, fraction_bits));
+  const Expr field = limb(shift_right(pattern, fraction_bits));
   const Expr start = max(field, like(field, first_field)) - like(field, first_field);
   // Two bits before the point, and enough after it for the float that is nearest to any k * π/2.
   const Limbs turns =
       low_product(window_of_two_over_pi(start, 2 * bias + 1 - first_field, is_single(x) ? 3 : 6),
                   is_single(x) ? Limbs{significand}
-                               : Limbs{limb(shift_down(significand, 32)), limb(significand)});
+                               : Limbs{limb(shift_right(significand, 32)), limb(significand)});
 
   // All ones if the next quarter is the nearer. The distance to it is then the complement.
-  const Expr rounds_up =
-      bitcast(ElementType::kU32, shift_down(bitcast(ElementType::kI32, shift_up(turns[0], 2)), 31));
+  const Expr rounds_up = bitcast(
+      ElementType::kU32, shift_right(bitcast(ElementType::kI32, shift_left(turns[0], 2)), 31));
   Expr distance;
   for (size_t i = turns.size(); i-- > 0;) {
     const Expr digits = ir::apply(ScalarOp::kXor, {turns[i], rounds_up});
@@ -243,7 +239,7 @@ Angle reduce_angle(const Expr& x) {
   const Expr zero = like(field, 0);
   const Expr rest = distance * like(x, 0x1p-31 * std::numbers::pi);
   const Expr is_small = less(magnitude_of(x), like(x, std::numbers::pi / 4));
-  return {select(is_small, zero, shift_down(turns[0], 30) - rounds_up),
+  return {select(is_small, zero, shift_right(turns[0], 30) - rounds_up),
           select(is_small, magnitude_of(x), select(equal(rounds_up, zero), rest, -rest))};
 }
 

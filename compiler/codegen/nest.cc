@@ -34,9 +34,15 @@ Expr exact_quotient(const Expr& dividend, const Expr& divisor) {
   return from_polynomial(std::move(terms));
 }
 
-bool is_unit(const Expr& variable) { return !variable.is(ScalarOp::kVariable); }
-
 }  // namespace
+
+Expr expand_for_kernel(const Expr& expr) { return expand_math(widen_halves(expr)); }
+
+std::vector<Expr> loop_variables(std::span<const Expr> extents, int first) {
+  std::vector<Expr> variables = ir::variables_over(extents, first);
+  std::erase_if(variables, [](const Expr& variable) { return !variable.is(ScalarOp::kVariable); });
+  return variables;
+}
 
 std::optional<Factors> find_divisor(const Expr& expr, const Expr& variable) {
   const Expr& extent = extent_of(variable);
@@ -60,21 +66,24 @@ Nest Nest::of(const ir::Function& function, ir::ValueId value, const Addressing&
   const ir::Op& op = function.ops[value];
   if (op.update) return of_update(function, value, addressing);
   Nest nest;
-  nest.axes = ir::variables_over(op.type.shape);
-  nest.target = addressing(function.load(value, nest.axes));
-  nest.axes.erase(nest.axes.begin(), nest.axes.begin() + outer_rank);
-  std::erase_if(nest.axes, is_unit);
+  nest.axes = loop_variables(std::span(op.type.shape).subspan(outer_rank), outer_rank);
+  nest.target = addressing(function.load(value, ir::variables_over(op.type.shape)));
   nest.body = rewrite(op.body, ScalarOp::kLoad, addressing);
   int count = op.type.rank();
   if (op.reduction) {
     nest.combiner = op.reduction->combiner;
     nest.term = rewrite(op.reduction->term, ScalarOp::kLoad, addressing);
-    nest.reduced = ir::variables_over(op.reduction->extents, count);
-    count += static_cast<int>(nest.reduced.size());
-    std::erase_if(nest.reduced, is_unit);
+    nest.reduced = loop_variables(op.reduction->extents, count);
+    count += static_cast<int>(op.reduction->extents.size());
   }
   nest.taken_ = (uint64_t{1} << count) - 1;
   return nest;
+}
+
+Nest Nest::over_values(const ir::Function& function, ir::ValueId value) {
+  return of(function, value, [&](const Expr& load) {
+    return ir::load(load.type(), load.id(), {position_of(function, load)});
+  });
 }
 
 Nest Nest::of_update(const ir::Function& function, ir::ValueId value,
@@ -92,11 +101,9 @@ Nest Nest::of_update(const ir::Function& function, ir::ValueId value,
                    });
   };
   Nest nest;
-  nest.axes = ir::variables_over(update.parallel);
-  nest.reduced = ir::variables_over(update.serial, static_cast<int>(update.parallel.size()));
-  nest.taken_ = (uint64_t{1} << (nest.axes.size() + nest.reduced.size())) - 1;
-  std::erase_if(nest.axes, is_unit);
-  std::erase_if(nest.reduced, is_unit);
+  nest.axes = loop_variables(update.parallel);
+  nest.reduced = loop_variables(update.serial, static_cast<int>(update.parallel.size()));
+  nest.taken_ = (uint64_t{1} << (update.parallel.size() + update.serial.size())) - 1;
   nest.target = addressed(function.load(value, update.indices));
   nest.body = addressed(op.body);
   nest.condition = addressed(update.condition);
@@ -109,10 +116,10 @@ Expr with_total(const Expr& body, const Expr& total) {
 
 Nest Nest::expanded() const {
   Nest result = *this;
-  if (term) result.term = expand_math(widen_halves(term));
-  result.body = expand_math(widen_halves(as_stored(body)));
-  result.target = expand_math(widen_halves(as_stored(target)));
-  if (condition) result.condition = expand_math(widen_halves(condition));
+  if (term) result.term = expand_for_kernel(term);
+  result.body = expand_for_kernel(as_stored(body));
+  result.target = expand_for_kernel(as_stored(target));
+  if (condition) result.condition = expand_for_kernel(condition);
   return result;
 }
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "compiler/ir/program.h"
@@ -33,7 +34,10 @@ struct Nest {
   static Nest of(const ir::Function& function, ir::ValueId value, const Addressing& addressing,
                  int outer_rank = 0);
 
-  // The same in what emitters know: see half_floats.h and math.h.
+  // For a look at its accesses, outside any kernel: each value stands for its own flat buffer.
+  static Nest over_values(const ir::Function& function, ir::ValueId value);
+
+  // With expand_for_kernel applied to each part.
   Nest expanded() const;
 
   // Splits axes that are used with floordiv and mod, and merges neighbours that are contiguous in
@@ -61,6 +65,12 @@ struct Nest {
 
   uint64_t taken_ = 0;  // A bit for each variable.
 };
+
+// `expr` in what emitters know: see half_floats.h and math.h.
+ir::Expr expand_for_kernel(const ir::Expr& expr);
+
+// The variables over `extents`, numbered from `first`, without those of extent 1.
+std::vector<ir::Expr> loop_variables(std::span<const ir::Expr> extents, int first = 0);
 
 // `body` with `total` for its accumulator.
 ir::Expr with_total(const ir::Expr& body, const ir::Expr& total);

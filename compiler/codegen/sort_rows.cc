@@ -1,8 +1,5 @@
 #include "compiler/codegen/sort_rows.h"
 
-#include "compiler/codegen/half_floats.h"
-#include "compiler/codegen/math.h"
-
 namespace plait::compiler {
 namespace {
 
@@ -28,13 +25,11 @@ Expr ordinal_of(const Expr& key) {
 SortRows::SortRows(const ir::Function& function, ir::ValueId value, const Addressing& addressing)
     : last_(function.ops[value].type.rank() - 1) {
   const ir::Op& op = function.ops[value];
-  axes_ = ir::variables_over(op.type.shape);
-  result_ = addressing(function.load(value, axes_));
-  axes_.pop_back();
-  std::erase_if(axes_, [](const Expr& axis) { return !axis.is(ir::ScalarOp::kVariable); });
+  axes_ = loop_variables(std::span(op.type.shape).first(last_));
+  result_ = addressing(function.load(value, ir::variables_over(op.type.shape)));
   length_ = op.sort->length;
   count_ = op.type.shape.back();
-  key_ = expand_math(widen_halves(ordinal_of(rewrite(op.body, ir::ScalarOp::kLoad, addressing))));
+  key_ = expand_for_kernel(ordinal_of(rewrite(op.body, ir::ScalarOp::kLoad, addressing)));
   if (op.sort->descending) key_ = ~key_;
 }
 

@@ -40,9 +40,7 @@ void extend_kernel(const ir::Function& function, std::span<const ValueId> twins,
         return counterpart(function, twins[0], other, lowered.values[place]) == value;
       });
       if (is_shared) continue;
-      kernel.parameters.push_back(
-          ir::local(ElementType::kI64, static_cast<int>(kernel.locals.size())));
-      kernel.locals.push_back({ElementType::kI64});
+      kernel.parameters.push_back(kernel.add_local());
       lowered.values.push_back(value);
       turn.body.emplace_back(Assign{kernel.parameters[place], kernel.parameters.back()});
     }
@@ -50,11 +48,8 @@ void extend_kernel(const ir::Function& function, std::span<const ValueId> twins,
   }
   kernel.body.insert(kernel.body.begin(), prologue.begin(), prologue.end());
 
-  for (const Expr& size : {workgroups, kernel.is_for_gpu() ? scratch_bytes : Expr(0)}) {
-    for (const Expr& symbol : collect(size, ir::ScalarOp::kSymbol)) {
-      if (std::ranges::count(symbols, symbol) == 0) symbols.push_back(symbol);
-    }
-  }
+  add_symbols(symbols, workgroups);
+  if (kernel.is_for_gpu()) add_symbols(symbols, scratch_bytes);
   kernel.parameters.insert(kernel.parameters.end(), symbols.begin(), symbols.end());
   lowered.workgroups = workgroups * twins.size();
   if (kernel.is_for_gpu()) lowered.scratch_bytes = scratch_bytes * twins.size();

@@ -7,9 +7,6 @@
 #include <numeric>
 
 #include "compiler/codegen/cpu/lower_nest.h"
-#include "compiler/codegen/cpu/tile_routine.h"
-#include "compiler/codegen/half_floats.h"
-#include "compiler/codegen/math.h"
 
 namespace plait::compiler {
 namespace {
@@ -80,7 +77,7 @@ class AttentionLowering {
         target_(target),
         total_(builder.local(kSingle)),
         attention_(attention.addressed(addressing, total_)),
-        score_(expand_math(widen_halves(attention_.score))),
+        score_(expand_for_kernel(attention_.score)),
         lanes_(target.lanes(kSingle)),
         depth_(*extent_of(attention.depth).as_integer()),
         columns_(*extent_of(attention.column).as_integer()),
@@ -394,7 +391,7 @@ class AttentionLowering {
   }
 
   void weigh_in_place() {
-    const Expr term = expand_math(widen_halves(weight(key()) * attention_.value_operand));
+    const Expr term = expand_for_kernel(weight(key()) * attention_.value_operand);
     builder_.loop(row(), tile_, 1, [&] {
       builder_.vector_loop(column(), whole(column()), value_panel_, lanes_, [&](int lanes) {
         const Expr added = builder_.new_total(ir::Combiner::kSum, kSingle, lanes);
@@ -428,8 +425,7 @@ class AttentionLowering {
                                             static_cast<int>(result_stride / width)},
                                    .row_stride = 1,
                                    .panel_stride = panel_stride};
-      if (!routines_.contains(routine.name())) routines_[routine.name()] = routine.build();
-      builder_.add(routine.call(arguments));
+      builder_.add(routine.call(routines_, arguments));
     };
     const std::optional<int64_t> last = mod(extent_of(row()) - 1, kQueriesInTile).as_integer();
     const Expr is_half = last >= kQueriesInTile / 2 ? ir::boolean(false)

@@ -7,7 +7,8 @@
 
 #include "compiler/codegen/attention.h"
 #include "compiler/codegen/choices.h"
-#include "compiler/codegen/cpu/lower_contraction.h"
+#include "compiler/codegen/cpu/tile_routine.h"
+#include "compiler/codegen/kernel_builder.h"
 
 namespace plait::compiler {
 

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "compiler/codegen/cpu/tile_routine.h"
 #include "compiler/codegen/half_floats.h"
 #include "compiler/ir/dispatch.h"
 
@@ -169,7 +168,6 @@ class ContractionLowering {
       if (count > std::min(all_rows_.interval().max, schedule_.block_rows)) continue;
       if (all_rows && count != tile().rows && count != *all_rows % tile().rows) continue;
       routine.tile = tile_of(count);
-      if (!routines_.contains(routine.name())) routines_[routine.name()] = routine.build();
       builder_.branch(equal(rows, count), [&] { call_on_parts(routine, first_column, arguments); });
     }
   }
@@ -185,7 +183,7 @@ class ContractionLowering {
   void call_on_parts(const TileRoutine& routine, const Expr& first_column,
                      TileRoutine::Arguments arguments) {
     arguments.prefetch_step = arguments.prefetch_step * (tile().parts / routine.tile.parts);
-    if (routine.tile.parts == 1) return builder_.add(routine.call(arguments));
+    if (routine.tile.parts == 1) return builder_.add(routine.call(routines_, arguments));
     const int width = routine.tile.part_columns();
     const Expr columns = min(extent_of(contraction_.column) - first_column, tile().columns());
     const Expr part = builder_.local();
@@ -194,7 +192,7 @@ class ContractionLowering {
       arguments.result = arguments.result + part * width * size_of(routine.type);
       arguments.prefetch = arguments.prefetch +
                            part * arguments.taps * arguments.depth_count * arguments.prefetch_step;
-      builder_.add(routine.call(arguments));
+      builder_.add(routine.call(routines_, arguments));
     });
   }
 

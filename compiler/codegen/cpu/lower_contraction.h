@@ -5,19 +5,15 @@
 // unfolded copy of the input is made.
 #pragma once
 
-#include <map>
 #include <optional>
-#include <string>
 
 #include "compiler/codegen/contraction.h"
 #include "compiler/codegen/cpu/schedule.h"
+#include "compiler/codegen/cpu/tile_routine.h"
 #include "compiler/codegen/kernel_builder.h"
 #include "compiler/codegen/nest.h"
 
 namespace plait::compiler {
-
-// By name.
-using Routines = std::map<std::string, Kernel>;
 
 struct TiledContraction {
   Contraction contraction;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "compiler/codegen/cpu/lower_attention.h"
+#include "compiler/codegen/cpu/lower_contraction.h"
 #include "compiler/codegen/cpu/lower_nest.h"
 #include "compiler/codegen/cpu/lower_sort.h"
 #include "compiler/codegen/cpu/polling.h"
@@ -174,9 +175,7 @@ class DispatchLowering {
   void lower_rows() {
     shared_rank_ = ir::shared_rank(function_, dispatch_.ops);
     std::vector<Expr> shared =
-        ir::variables_over(std::span(op(dispatch_.ops[0]).type.shape).first(shared_rank_));
-    std::erase_if(shared,
-                  [](const Expr& variable) { return !variable.is(ir::ScalarOp::kVariable); });
+        loop_variables(std::span(op(dispatch_.ops[0]).type.shape).first(shared_rank_));
     if (!shared.empty()) row_ = shared.back();
     first_row_ = builder_.local();
 
@@ -216,12 +215,10 @@ class DispatchLowering {
                       ir::address(builder_.scratch(op(value).type.element, count * held_rows), 0));
     }
 
-    const std::function<void(size_t)> loops_from = [&](size_t axis) {
-      if (axis + 1 < shared.size())
-        return builder_.loop(shared[axis], ranges[axis], 1, [&] { loops_from(axis + 1); });
+    if (row_) shared.pop_back();
+    builder_.loops(shared, ranges, [&] {
       for (Stage& stage : stages) lower_stage(stage, rows, most_rows);
-    };
-    loops_from(0);
+    });
   }
 
   Stage plan_stage(ValueId value) {

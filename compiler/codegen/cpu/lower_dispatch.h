@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/codegen/choices.h"
-#include "compiler/codegen/cpu/lower_contraction.h"
+#include "compiler/codegen/cpu/tile_routine.h"
 #include "compiler/codegen/cpu_target.h"
 #include "compiler/codegen/lowered.h"
 

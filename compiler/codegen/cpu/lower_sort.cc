@@ -72,11 +72,9 @@ void sort_one_row(KernelBuilder& builder, const SortRows& rows, EntryHeap& heap)
 
 void lower_sort(KernelBuilder& builder, const SortRows& rows, std::span<const Range> ranges) {
   EntryHeap heap(builder, rows.count());
-  const std::function<void(size_t)> rows_from = [&](size_t axis) {
-    if (axis == ranges.size()) return sort_one_row(builder, rows, heap);
-    builder.loop(rows.axes()[axis], ranges[axis], 1, [&] { rows_from(axis + 1); });
-  };
-  builder.branch(less(0, rows.count()), [&] { rows_from(0); });
+  builder.branch(less(0, rows.count()), [&] {
+    builder.loops(rows.axes(), ranges, [&] { sort_one_row(builder, rows, heap); });
+  });
 }
 
 }  // namespace plait::compiler

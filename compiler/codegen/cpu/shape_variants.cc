@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/cpu/schedule.h"
+
 namespace plait::compiler {
 namespace {
 
@@ -24,9 +26,7 @@ Expr symbol_that_idles_lanes(const ir::Function& function, const ir::Dispatch& d
                       (op.reduction ? ir::element_count(op.reduction->extents) : 1);
   if (points.as_integer() || match_contraction(function, op)) return {};
 
-  Nest nest = Nest::of(function, dispatch.ops[0], [&](const Expr& load) {
-    return ir::load(load.type(), load.id(), {position_of(function, load)});
-  });
+  Nest nest = Nest::over_values(function, dispatch.ops[0]);
   nest.straighten();
   nest.take_cases();
   const Expr axis = schedule_vectors(nest, target).variable;

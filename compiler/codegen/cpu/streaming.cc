@@ -97,12 +97,10 @@ class Streamer {
     return less_equal(least_bytes_, function_.ops[lowered_.values[buffer]].type.bytes());
   }
 
-  Expr new_local(ElementType type, const Expr& start) {
-    kernel_.locals.push_back({type});
-    Expr local = ir::local(type, static_cast<int>(kernel_.locals.size()) - 1);
-    for (const Expr& symbol : collect(start, ScalarOp::kSymbol)) {
-      if (std::ranges::count(kernel_.parameters, symbol) == 0) kernel_.parameters.push_back(symbol);
-    }
+  // A local that the kernel sets before all else.
+  Expr hold_at_start(const Expr& start) {
+    Expr local = kernel_.add_local(start.type());
+    add_symbols(kernel_.parameters, start);
     prologue_.emplace_back(Assign{local, start});
     return local;
   }
@@ -131,7 +129,7 @@ class Streamer {
     std::erase_if(later, [&](const RowPass& pass) { return pass.length() != reader.length(); });
     if (later.empty()) return fetch_within(load, reader);
 
-    const Expr ahead = new_local(ElementType::kI64, kernel_.buffers[load.id()].address);
+    const Expr ahead = hold_at_start(kernel_.buffers[load.id()].address);
     const Expr next = substitute(load.operand(0), reader.lanes->variable.id(), reader.loop->end);
     additions_[reader.lanes].emplace_back(Assign{ahead, ir::address(load.id(), next)});
     double total = 0;
@@ -163,7 +161,7 @@ class Streamer {
     if (is_false(is_worth_it) || loaded_.contains(buffer)) return;
     if (function_.ops[lowered_.values[buffer]].update) return;  // It may write only a little.
     kernel_.buffers[buffer].streams =
-        is_true(is_worth_it) ? is_worth_it : new_local(ElementType::kBool, is_worth_it);
+        is_true(is_worth_it) ? is_worth_it : hold_at_start(is_worth_it);
     if (is_true(is_worth_it) && mod(pass.length(), pass.lanes->width).as_integer() != 0)
       unaligned_.emplace_back(pass, store->target);
   }

@@ -33,8 +33,9 @@ std::string TileRoutine::name() const {
                      stride_name(row_stride), stride_name(panel_stride));
 }
 
-Call TileRoutine::call(const Arguments& arguments) const {
+Call TileRoutine::call(Routines& routines, const Arguments& arguments) const {
   Call result = {name(), {}};
+  if (!routines.contains(result.routine)) routines[result.routine] = build();
   for (const auto field : kArgumentOrder) result.arguments.push_back(arguments.*field);
   for (const Expr& stride : {row_stride, panel_stride}) {
     if (!stride.as_integer()) result.arguments.push_back(stride);

@@ -2,12 +2,16 @@
 // register tile. Kernels with the same tile share it.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "compiler/codegen/contraction.h"
 #include "compiler/codegen/kernel.h"
 
 namespace plait::compiler {
+
+// By name.
+using Routines = std::map<std::string, Kernel>;
 
 struct TileRoutine {
   ElementType type = ElementType::kF32;
@@ -45,7 +49,8 @@ struct TileRoutine {
   // The same for routines that have the same code.
   std::string name() const;
   Kernel build() const;
-  Call call(const Arguments& arguments) const;
+  // Adds the routine to `routines`, unless it is there.
+  Call call(Routines& routines, const Arguments& arguments) const;
 };
 
 }  // namespace plait::compiler

@@ -10,7 +10,6 @@
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
 #include "compiler/codegen/half_floats.h"
-#include "compiler/codegen/math.h"
 
 namespace plait::compiler {
 namespace {
@@ -82,7 +81,6 @@ class AttentionTiles {
   };
 
   static Expr real(double value) { return ir::number(ElementType::kF32, value); }
-  static Expr expanded(const Expr& expr) { return expand_math(widen_halves(expr)); }
 
   Registers registers(int count, const Expr& start = real(0)) {
     Registers locals(count);
@@ -111,7 +109,7 @@ class AttentionTiles {
 
   // Copies an operand into the stage, with a line for each step of `lines`, and zeros outside it.
   void fetch(const Expr& operand, const Span& lines, const Span& along, int offset, int pitch) {
-    const Expr expr = expanded(operand);
+    const Expr expr = expand_for_kernel(operand);
     const bool goes_across =
         transactions_along(expr, lines.variable) < transactions_along(expr, along.variable);
     const Span& fast = goes_across ? lines : along;
@@ -175,7 +173,7 @@ class AttentionTiles {
     });
 
     Registers scores = registers(kQuad * kQuad, real(-std::numeric_limits<double>::infinity()));
-    const Expr score = expanded(attention_.score);
+    const Expr score = expand_for_kernel(attention_.score);
     for (int query = 0; query < kQuad; ++query) {
       at(queries_, own_queries_ + query, [&] {
         read_quad(score, keys, place_in_row_ * kQuad, [&](int place, const Registers& read) {
@@ -259,8 +257,8 @@ class AttentionTiles {
 
   void store_results() {
     combine_rows(totals_, std::plus<Expr>());
-    const Expr output = expanded(as_stored(attention_.output));
-    const Expr target = expanded(as_stored(attention_.target));
+    const Expr output = expand_for_kernel(as_stored(attention_.output));
+    const Expr target = expand_for_kernel(as_stored(attention_.target));
     for (int query = 0; query < kQuad; ++query) {
       at(queries_, own_queries_ + query, [&] {
         builder_.assign(total_, final_total(attention_, totals_[query]));

@@ -28,14 +28,11 @@ void compute_elements(GpuKernelBuilder& builder, const Nest& nest, std::span<con
   std::vector<Expr> totals(count);
   if (nest.term) {
     for (Expr& total : totals) total = builder.new_total(nest.combiner, nest.term.type());
-    const std::function<void(size_t)> loops_from = [&](size_t axis) {
-      if (axis < ranges.size())
-        return builder.loop(nest.reduced[axis], ranges[axis], 1, [&] { loops_from(axis + 1); });
+    builder.loops(nest.reduced, ranges, [&] {
       const std::vector<Expr> terms = read_steps(builder, nest.term, along, count);
       for (int step = 0; step < count; ++step)
         builder.accumulate(nest.combiner, totals[step], terms[step]);
-    };
-    loops_from(0);
+    });
   }
   std::vector<Expr> values = read_steps(builder, nest.body, along, count);
   for (int step = 0; step < count; ++step) values[step] = with_total(values[step], totals[step]);
@@ -69,12 +66,6 @@ std::string share_elements(GpuKernelBuilder& builder, const Nest& nest,
     });
   });
   return fmt::format("a thread for {}", items.width == 1 ? "each element" : "every 4 elements");
-}
-
-std::vector<Range> whole_ranges(std::span<const Expr> variables) {
-  std::vector<Range> ranges;
-  for (const Expr& variable : variables) ranges.push_back(Range::whole(extent_of(variable)));
-  return ranges;
 }
 
 Nest straight_nest(GpuKernelBuilder& builder, const ir::Function& function, ir::ValueId value) {

@@ -25,9 +25,7 @@ std::optional<Contraction> tiled_contraction(const ir::Function& function, Value
 
 // Whether the threads of a subgroup had better lie along what is reduced than along the results.
 bool reduces_along_memory(const ir::Function& function, ValueId value) {
-  Nest nest = Nest::of(function, value, [&](const Expr& load) {
-    return ir::load(load.type(), load.id(), {position_of(function, load)});
-  });
+  Nest nest = Nest::over_values(function, value);
   nest.straighten();
   if (!nest.term ||
       ir::element_count(extents_of(nest.reduced)).interval().max < kFewestTermsForTeam)

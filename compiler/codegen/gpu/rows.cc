@@ -12,6 +12,7 @@
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
 #include "compiler/codegen/half_floats.h"
+#include "compiler/codegen/shifts.h"
 
 namespace plait::compiler {
 namespace {
@@ -40,10 +41,8 @@ class RowLowering {
         shared_rank_(ir::shared_rank(function_, ops)) {}
 
   LoweredKernel run(const Expr& condition) && {
-    Items rows = {
-        ir::variables_over(std::span(function_.ops[ops_[0]].type.shape).first(shared_rank_))};
-    std::erase_if(rows.variables,
-                  [](const Expr& variable) { return !variable.is(ir::ScalarOp::kVariable); });
+    const Items rows = {
+        loop_variables(std::span(function_.ops[ops_[0]].type.shape).first(shared_rank_))};
     const int threads = team_ == 1 && rows.variables.empty() ? 1 : kMostGpuThreads;
     const Expr workgroup = builder_.launch({ceil_div(rows.count(), threads / team_)}, threads)[0];
     const Expr row = workgroup * (threads / team_) + floor_div(builder_.thread(), team_);
@@ -192,11 +191,9 @@ class RowLowering {
     if (size_of(word.type()) == 4)
       return from_word(value.type(), bitcast(word.type(), shuffled(bitcast(kU32, word))));
     const Expr bits = bitcast(kU64, word);
-    const Expr half = ir::integer(kU64, 32);
     const Expr low = cast(kU64, shuffled(cast(kU32, bits)));
-    const Expr high =
-        cast(kU64, shuffled(cast(kU32, ir::apply(ir::ScalarOp::kShiftRight, {bits, half}))));
-    return bitcast(value.type(), low | ir::apply(ir::ScalarOp::kShiftLeft, {high, half}));
+    const Expr high = cast(kU64, shuffled(cast(kU32, shift_right(bits, 32))));
+    return bitcast(value.type(), low | shift_left(high, 32));
   }
 
   const ir::Function& function_;
