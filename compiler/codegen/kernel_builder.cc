@@ -61,6 +61,12 @@ void KernelBuilder::accumulate(ir::Combiner combiner, const Expr& total, const E
   assign(total, ir::apply(scalar_op_of(combiner), {total, term}));
 }
 
+Expr KernelBuilder::combine_lanes(ir::Combiner combiner, const Expr& vector) {
+  Expr result = local(vector.type());
+  add(CombineLanes{result, vector, combiner});
+  return result;
+}
+
 int KernelBuilder::shared(ElementType type, int64_t count) {
   kernel_.buffers.push_back({.type = type, .shared_count = count});
   return static_cast<int>(kernel_.buffers.size()) - 1;

@@ -47,6 +47,8 @@ class KernelBuilder {
   // A local that starts as the combiner's identity.
   ir::Expr new_total(ir::Combiner combiner, ElementType type, int lanes = 1);
   void accumulate(ir::Combiner combiner, const ir::Expr& total, const ir::Expr& term);
+  // A new local, with all the lanes of the local `vector` combined.
+  ir::Expr combine_lanes(ir::Combiner combiner, const ir::Expr& vector);
 
   int buffer(ElementType type, const ir::Expr& address);
   int shared(ElementType type, int64_t count);

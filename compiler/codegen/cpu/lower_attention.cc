@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
 #include "compiler/codegen/cpu/lower_nest.h"
+#include "compiler/codegen/cpu/masked_keys.h"
 
 namespace plait::compiler {
 namespace {
@@ -27,34 +27,8 @@ constexpr int64_t kMostBlockKeys = 256;
 constexpr int64_t kMostMaskedBlockKeys = 128;
 // Smaller heads than this many products share a workgroup.
 constexpr int64_t kFewestProductsInWorkgroup = 100'000;
-// The term of a score this far below the peak is zero.
-constexpr double kNegligibleGap = 104;
 
 Expr single(double value) { return ir::number(kSingle, value); }
-
-// Whether `expr` never turns back as the accumulator grows, whatever else it depends on.
-bool is_monotonic(const Expr& expr) {
-  const auto varies = [](const Expr& part) { return part.contains(ScalarOp::kAccumulator); };
-  if (expr.is(ScalarOp::kAccumulator) || !varies(expr)) return true;
-  using enum ScalarOp;
-  switch (expr.op()) {
-    case kSelect:
-    case kIf:
-      return !varies(expr.operand(0)) && is_monotonic(expr.operand(1)) &&
-             is_monotonic(expr.operand(2));
-    case kDiv: return !varies(expr.operand(1)) && is_monotonic(expr.operand(0));
-    case kAdd:
-    case kSub:
-    case kMul:
-    case kMin:
-    case kMax:
-    case kNegate:
-    case kTanh:
-      return std::ranges::count_if(expr.operands(), varies) == 1 &&
-             std::ranges::all_of(expr.operands(), is_monotonic);
-    default: return false;
-  }
-}
 
 // A tile's speed goes with its width, less a little for loading its rows.
 int vectors_to_cover(int64_t columns, int lanes, int widest) {
@@ -85,7 +59,7 @@ class AttentionLowering {
         value_panel_(lanes_ * vectors_to_cover(columns_, lanes_, target.vector_registers / 8)),
         padded_columns_(*ir::ceil_div(columns_, value_panel_).as_integer() * value_panel_),
         is_few_(less(extent_of(attention.row), kQueriesInTile)) {
-    const bool has_mask = attention.score.uses(key().id()) && is_monotonic(attention.score);
+    const bool has_mask = may_mask_keys(attention);
     const int64_t keys = std::min(has_mask ? kMostMaskedBlockKeys : kMostBlockKeys,
                                   kMostBlockElements / (depth_ + padded_columns_));
     const int64_t panels = std::max<int64_t>(keys / key_panel_, 1);
@@ -271,58 +245,30 @@ class AttentionLowering {
     });
   }
 
-  // Whether any term of the tile may be other than zero. That shows without the products: each is
-  // at most the norm of the queries times that of the keys, and so each score lies between two that
-  // can be had from the mask alone. `energy` is 0 until the block's is known.
   Expr is_needed(const Expr& energy) {
-    const Expr live = builder_.local(kSingle);
-    builder_.assign(live, single(1));
-    const auto is_negligible = [&](const Expr& product) {
-      return less(with_total(score_, product), peak() - single(kNegligibleGap));
+    const auto queries = [&](const TileOfScores::Visitor& visit) {
+      builder_.loop(row(), tile_, 1, [&] { visit(query(), depth(), whole(depth())); });
     };
-    builder_.assign(row(), tile_.end() - 1);
-    builder_.assign(key(), keys_.begin);
-    builder_.branch(~is_few_ & is_negligible(single(0)), [&] {
-      builder_.branch(equal(energy, single(0)), [&] { builder_.assign(energy, block_energy()); });
-      const Expr own = one_plus_squares([&](const auto& add) {
-        builder_.loop(row(), tile_, 1, [&] { add(query(), depth(), whole(depth())); });
-      });
-      const Expr bound = builder_.hold(ir::apply(ScalarOp::kSqrt, {own * energy}) * single(1.01));
-      builder_.branch(less(bound, single(std::numeric_limits<double>::infinity())), [&] {
-        const Expr seen = builder_.new_total(ir::Combiner::kSum, kSingle, lanes_);
-        builder_.loop(row(), tile_, 1, [&] {
-          each_vector(key(), keys_, [&] {
-            builder_.assign(seen,
-                            select(is_negligible(bound) & is_negligible(-bound), seen, single(1)));
-          });
-        });
-        builder_.add(CombineLanes{live, seen, ir::Combiner::kSum});
-      });
-    });
-    return less(single(0), live);
-  }
-
-  // The values count too, since zero times one that is not finite is not zero.
-  Expr block_energy() {
-    return one_plus_squares([&](const auto& add) {
+    const auto keys_and_values = [&](const TileOfScores::Visitor& visit) {
       each_key_panel([&](const Panel& panel) {
         builder_.loop(depth(), whole(depth()), 1,
-                      [&] { add(packed_key(panel), panel.lane, panel.lanes); });
+                      [&] { visit(packed_key(panel), panel.lane, panel.lanes); });
       });
       each_value_panel([&](const Panel& panel) {
-        builder_.loop(key(), keys_, 1, [&] { add(packed_value(panel), panel.lane, panel.lanes); });
+        builder_.loop(key(), keys_, 1,
+                      [&] { visit(packed_value(panel), panel.lane, panel.lanes); });
       });
-    });
-  }
-
-  // The 1 makes up for squares that underflow.
-  template <typename ListElements>
-  Expr one_plus_squares(const ListElements& list_elements) {
-    const Expr squares = builder_.new_total(ir::Combiner::kSum, kSingle, lanes_);
-    list_elements([&](const Expr& element, const Expr& variable, const Range& range) {
-      each_vector(variable, range, [&] { builder_.assign(squares, squares + element * element); });
-    });
-    return combined(squares, ir::Combiner::kSum) + single(1);
+    };
+    return may_have_terms(builder_, lanes_, energy,
+                          {.row = row(),
+                           .rows = tile_,
+                           .key = key(),
+                           .keys = keys_,
+                           .score = score_,
+                           .peak = peak(),
+                           .is_packed = ~is_few_,
+                           .queries = queries,
+                           .keys_and_values = keys_and_values});
   }
 
   void score_in_place() {
@@ -368,7 +314,7 @@ class AttentionLowering {
         builder_.assign(weight(key()), score);
         builder_.assign(peaks, raised_peak(peaks, score));
       });
-      const Expr raised = combined(peaks, ir::Combiner::kMax);
+      const Expr raised = builder_.combine_lanes(ir::Combiner::kMax, peaks);
       builder_.assign(shrink(), peak() - raised);
       builder_.assign(peak(), raised);
     });
@@ -383,7 +329,7 @@ class AttentionLowering {
         builder_.assign(weight(key()), term);
         builder_.accumulate(ir::Combiner::kSum, terms, term);
       });
-      const Expr added = combined(terms, ir::Combiner::kSum);
+      const Expr added = builder_.combine_lanes(ir::Combiner::kSum, terms);
       builder_.assign(total(), has_earlier_terms ? total() * shrink() + added : added);
       if (has_earlier_terms)
         each_vector(column(), whole(column()), [&] { builder_.assign(sum(), sum() * shrink()); });
@@ -443,12 +389,6 @@ class AttentionLowering {
 
   void each_vector(const Expr& variable, const Range& range, const KernelBuilder::Body& body) {
     builder_.vector_loop(variable, range, lanes_, lanes_, [&](int) { body(); });
-  }
-
-  Expr combined(const Expr& vector, ir::Combiner combiner) {
-    Expr result = builder_.local(kSingle);
-    builder_.add(CombineLanes{result, vector, combiner});
-    return result;
   }
 
   // What Nest::of would give, but for loops that are around it already.

@@ -129,8 +129,7 @@ class NestLowering {
                      });
     Expr result;
     for (const auto& [lanes, total] : used) {
-      const Expr part = builder_.local(total[0].type());
-      builder_.add(CombineLanes{part, total[0], nest_.combiner});
+      const Expr part = builder_.combine_lanes(nest_.combiner, total[0]);
       result = result ? ir::apply(scalar_op_of(nest_.combiner), {result, part}) : part;
     }
     store({result ? result : identity_of(nest_.combiner, nest_.term.type())});

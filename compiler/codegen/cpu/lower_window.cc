@@ -112,11 +112,7 @@ class WindowLowering {
     builder_.loops(nest_.reduced, [&] {
       vector_loop(Range::whole(extent_of(block_.vector_axis)), [&] { accumulate(places, totals); });
     });
-    for (Expr& total : totals) {
-      const Expr combined = builder_.local(total.type());
-      builder_.add(CombineLanes{combined, total, nest_.combiner});
-      total = combined;
-    }
+    for (Expr& total : totals) total = builder_.combine_lanes(nest_.combiner, total);
     store(places, totals, 1);
   }
 
