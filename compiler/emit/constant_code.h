@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/emit/function_code.h"
+#include "compiler/emit/module_code.h"
 #include "compiler/schedule/derivations.h"
 
 namespace plait::compiler {

@@ -1,7 +1,9 @@
 // The bytecode of a function that has control flow, and so, once outlined, no tensor work.
 #pragma once
 
-#include "compiler/emit/function_code.h"
+#include <span>
+
+#include "compiler/emit/module_code.h"
 
 namespace plait::compiler {
 

@@ -103,7 +103,7 @@ vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> dev
     const ir::Function& function = *functions[index];
     const auto describe = [&](int first_step) {
       return std::make_unique<schema::SignatureT>(
-          work_of(function, schedules[index], plans[index], profile, first_step));
+          describe_work(function, schedules[index], plans[index], profile, first_step));
     };
     if (function.linkage == ir::Linkage::kExported) {
       describe_interface(*description.signatures.emplace_back(describe(0)), function, limits);

@@ -1,3 +1,4 @@
+// The last step of the compiler: bytecode, kernels and weights become one module.
 #pragma once
 
 #include <span>
@@ -11,9 +12,9 @@
 
 namespace plait::compiler {
 
-// Builds the module. `schedules` and `plans` have an entry for each function. The program ends with
-// a function for each of `derivations`, and the others are exported. The image keeps the program,
-// and streams its constants from there when it is written.
+// `schedules` and `plans` have an entry for each function. The program ends with a function for
+// each of `derivations`. The image keeps the program, and streams its constants from there when it
+// is written.
 vm::ModuleImage emit_module(ir::Program program, std::span<const DeviceSpec> devices,
                             std::span<const Schedule> schedules, std::span<const MemoryPlan> plans,
                             std::span<const Derivation> derivations, Kernels kernels,

@@ -13,8 +13,10 @@ std::string message_of(const ir::Op& requirement) {
   std::string message = requirement.message;
   size_t position = 0;
   for (const ir::Expr& detail : requirement.details) {
+    const std::string text = ir::to_string(detail);
     position = message.find("{}", position);
-    message.replace(position, 2, ir::to_string(detail));
+    message.replace(position, 2, text);
+    position += text.size();
   }
   return message;
 }

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "compiler/emit/dimension_code.h"
-#include "compiler/emit/function_code.h"
+#include "compiler/emit/module_code.h"
 
 namespace plait::compiler {
 

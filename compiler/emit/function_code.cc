@@ -125,8 +125,8 @@ class FunctionCode {
             extent.interval().min >= 0 ? ir::boolean(true) : ir::less_equal(0, extent);
         if (ir::is_true(valid) || !checked.emplace(extent, true).second) continue;
         code_.check(dimensions_.value(valid),
-                    fmt::format("\"{}\" would have the negative extent {{}}, which is {}",
-                                value_label(function_, value), ir::to_string(extent)),
+                    fmt::format("{} would have the negative extent {{}}, which is {}",
+                                quote(value_label(function_, value)), ir::to_string(extent)),
                     {dimensions_.value(extent)});
       }
     }

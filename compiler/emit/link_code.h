@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "compiler/emit/function_code.h"
 #include "compiler/emit/index_limits.h"
+#include "compiler/emit/module_code.h"
 #include "compiler/ir/effects.h"
 
 namespace plait::compiler {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "compiler/emit/function_code.h"
+#include "compiler/emit/module_code.h"
 
 namespace plait::compiler {
 

@@ -91,8 +91,8 @@ void describe_interface(schema::SignatureT& signature, const ir::Function& funct
   }
 }
 
-schema::SignatureT work_of(const ir::Function& function, const Schedule& schedule,
-                           const MemoryPlan& plan, const Profile& profile, int first_step) {
+schema::SignatureT describe_work(const ir::Function& function, const Schedule& schedule,
+                                 const MemoryPlan& plan, const Profile& profile, int first_step) {
   schema::SignatureT signature;
   signature.name = function.name;
   signature.first_step = first_step;

@@ -8,9 +8,9 @@
 
 namespace plait::compiler {
 
-// Its name, steps and memory.
-schema::SignatureT work_of(const ir::Function& function, const Schedule& schedule,
-                           const MemoryPlan& plan, const Profile& profile, int first_step);
+// A signature with the function's name, steps and memory. Steps are numbered from `first_step`.
+schema::SignatureT describe_work(const ir::Function& function, const Schedule& schedule,
+                                 const MemoryPlan& plan, const Profile& profile, int first_step);
 
 // Adds the symbols and tensors of an exported function.
 void describe_interface(schema::SignatureT& signature, const ir::Function& function,
