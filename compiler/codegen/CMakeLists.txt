@@ -5,9 +5,9 @@ find_package(SPIRV-Tools-opt REQUIRED CONFIG)
 find_package(glslang REQUIRED CONFIG)
 
 plait_library(plait_compiler_codegen
-  SOURCES attention.cc choices.cc contraction.cc cpu_target.cc dispatch_form.cc
-          executable.cc half_floats.cc kernel.cc kernel_builder.cc math.cc nest.cc sort_rows.cc
-          storage_types.cc twins.cc
+  SOURCES attention.cc choices.cc compensated_sums.cc contraction.cc cpu_target.cc
+          dispatch_form.cc executable.cc half_floats.cc kernel.cc kernel_builder.cc math.cc nest.cc
+          sort_rows.cc storage_types.cc twins.cc
           cpu/lower_attention.cc cpu/lower_cases.cc cpu/lower_contraction.cc cpu/lower_dispatch.cc
           cpu/lower_nest.cc cpu/lower_sort.cc cpu/lower_transpose.cc cpu/lower_window.cc
           cpu/masked_keys.cc cpu/polling.cc cpu/schedule.cc cpu/schedule_space.cc

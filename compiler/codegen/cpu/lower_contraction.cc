@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/half_floats.h"
 #include "compiler/ir/dispatch.h"
 
@@ -48,6 +49,12 @@ class ContractionLowering {
     table_ = builder.scratch(ElementType::kI64, tap_range_.count * schedule_.block_rows);
     totals_ = builder.scratch(
         routine_.type, (in_one_pass_ ? tile().rows : schedule_.block_rows) * tile().columns());
+    if (needs_compensation(ir::Combiner::kSum, routine_.type,
+                           ceil_div(tap_range_.count, schedule_.block_taps) *
+                               ceil_div(depth_range_.count, block_depth_))) {
+      settled_ = builder.scratch(routine_.type, schedule_.block_rows * tile().columns());
+      blocks_begun_ = builder.local();
+    }
     if (schedule_.widens_blocks && routine_.panel_stride == Expr(tile().columns()))
       widens_blocks_ = less(kMostRowsToWidenInRegisters, all_rows_);
     if (!is_false(widens_blocks_)) {
@@ -87,9 +94,12 @@ class ContractionLowering {
     const Expr start = builder_.hold(address_of(panel_start_));
     const Expr tap = builder_.local();
     const Expr depth = builder_.local();
+    if (blocks_begun_) builder_.assign(blocks_begun_, 0);
     builder_.loop(tap, tap_range_, schedule_.block_taps, [&] {
-      builder_.loop(depth, depth_range_, block_depth_,
-                    [&] { multiply_block(start, first_column, tap, depth); });
+      builder_.loop(depth, depth_range_, block_depth_, [&] {
+        if (blocks_begun_) builder_.assign(blocks_begun_, blocks_begun_ + 1);
+        multiply_block(start, first_column, tap, depth);
+      });
     });
   }
 
@@ -140,7 +150,29 @@ class ContractionLowering {
       });
       builder_.assign(arguments.prefetch,
                       arguments.prefetch + steps * arguments.prefetch_step * tile().parts);
+      if (blocks_begun_) compensate_tile(rows.count, first_total, is_last);
       builder_.branch(is_last, [&] { store_tile(rows, first_column, first_total); });
+    });
+  }
+
+  // As CompensatedSums does, with a block for a step. A short depth never gets to settle.
+  void compensate_tile(const Expr& rows, const Expr& first_total, const Expr& is_last) {
+    const Expr is_due = equal(mod(blocks_begun_, kStepsPerSettling), 0) | is_last;
+    builder_.branch(less_equal(kStepsPerSettling, blocks_begun_) & is_due, [&] {
+      const Expr place = ir::variable(ir::kMaxAxes + 1, schedule_.block_rows * tile().columns());
+      const Range places = {first_total, rows * tile().columns(), tile().columns()};
+      builder_.vector_loop(place, places, tile().lanes, tile().lanes, [&](int lanes) {
+        const Expr running = builder_.local(routine_.type, lanes);
+        const Expr settled = builder_.local(routine_.type, lanes);
+        builder_.assign(running, builder_.element(totals_, place));
+        builder_.assign(
+            settled, if_else(equal(blocks_begun_, kStepsPerSettling), ir::number(routine_.type, 0),
+                             builder_.element(settled_, place)));
+        settle(builder_, settled, running);
+        builder_.assign(builder_.element(settled_, place), settled);
+        builder_.assign(builder_.element(totals_, place),
+                        select(is_last, settled + running, running));
+      });
     });
   }
 
@@ -236,6 +268,9 @@ class ContractionLowering {
   bool in_one_pass_ = false;
   int table_ = 0;
   int totals_ = 0;
+  // Only where the totals need compensation.
+  int settled_ = 0;
+  Expr blocks_begun_;
   Expr widens_blocks_ = ir::boolean(false);
   int widened_ = 0;
 };

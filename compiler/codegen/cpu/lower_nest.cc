@@ -1,10 +1,10 @@
 #include "compiler/codegen/cpu/lower_nest.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 
+#include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/cpu/lower_cases.h"
 #include "compiler/codegen/cpu/schedule_space.h"
 
@@ -27,10 +27,7 @@ class NestLowering {
   NestLowering(KernelBuilder& builder, const Nest& nest, std::span<const Range> ranges,
                const VectorSchedule& schedule)
       : builder_(builder), nest_(nest.expanded()), ranges_(ranges), schedule_(schedule) {
-    if (!nest_.term || nest_.reduced.empty()) return;
-    const bool across_lanes = std::ranges::count(nest_.reduced, schedule.variable) > 0;
-    limit_ = nest_.take_limit(across_lanes ? schedule.variable : nest_.reduced.back(),
-                              std::array{schedule.variable, schedule.row});
+    if (nest_.term && !nest_.reduced.empty()) take_limits();
   }
 
   // The vector axis goes innermost, and the others keep their order.
@@ -42,6 +39,28 @@ class NestLowering {
   }
 
  private:
+  // Turns the guards of a split reduction into the bounds of its loops.
+  void take_limits() {
+    const bool across_lanes = std::ranges::count(nest_.reduced, schedule_.variable) > 0;
+    const Expr inner = across_lanes ? schedule_.variable : nest_.reduced.back();
+    const auto take = [&](const Expr& variable) {
+      if (limits_.contains(variable)) return false;
+      // Only the innermost loop may take its bound from the others.
+      std::vector<Expr> spread = {schedule_.variable, schedule_.row};
+      if (variable != inner) std::ranges::copy(nest_.reduced, std::back_inserter(spread));
+      const std::optional<Expr> limit = nest_.take_limit(variable, spread);
+      if (limit) limits_[variable] = *limit;
+      return limit.has_value();
+    };
+    while (std::ranges::any_of(nest_.reduced, take)) {
+    }
+  }
+
+  Range reduced_range(const Expr& variable) const {
+    const auto limit = limits_.find(variable);
+    return limit != limits_.end() ? Range{0, limit->second} : Range::whole(extent_of(variable));
+  }
+
   // What whole blocks leave is taken in pairs, and then singly.
   void rows_in_blocks(size_t axis) {
     Range rest = ranges_[axis];
@@ -97,23 +116,36 @@ class NestLowering {
                         const std::function<void(const Range&, const Totals&)>& body) {
     std::vector<Expr> others = nest_.reduced;
     std::erase(others, variable);
-    const Range whole = limit_ ? Range{0, *limit_} : Range::whole(extent_of(variable));
-    const bool is_long = nest_.combiner == ir::Combiner::kSum && is_float(nest_.term.type()) &&
-                         ir::element_count(extents_of(nest_.reduced)).interval().max > 2 * block;
-    builder_.loops(others, [&] {
-      if (!is_long) return body(whole, totals);
+    std::vector<Range> ranges;
+    for (const Expr& other : others) ranges.push_back(reduced_range(other));
+    const Range whole = reduced_range(variable);
+    if (nest_.combiner != ir::Combiner::kSum || !is_float(nest_.term.type()) ||
+        ir::element_count(extents_of(nest_.reduced)).interval().max <= 2 * block) {
+      return builder_.loops(others, ranges, [&] { body(whole, totals); });
+    }
+
+    std::set<int> widths;
+    std::vector<Expr> running;
+    for (const auto& [lanes, total] : totals) {
+      widths.insert(lanes);
+      std::ranges::copy(total, std::back_inserter(running));
+    }
+    CompensatedSums compensated(
+        builder_, nest_.combiner, running,
+        ir::element_count(extents_of(others)) * ceil_div(extent_of(variable), block));
+    builder_.loops(others, ranges, [&] {
       const Expr begin = builder_.local();
       builder_.loop(begin, whole, block, [&] {
-        std::set<int> widths;
-        for (const auto& [lanes, total] : totals) widths.insert(lanes);
         const Totals sums = start_totals(widths);
         body({begin, builder_.hold(min(whole.count - begin, block)), whole.multiple}, sums);
         for (const auto& [lanes, total] : totals) {
           for (int row = 0; row < rows_; ++row)
             builder_.accumulate(nest_.combiner, total[row], sums.at(lanes)[row]);
         }
+        compensated.end_step();
       });
     });
+    compensated.finish();
   }
 
   void reduce_across_lanes() {
@@ -167,7 +199,7 @@ class NestLowering {
 
   KernelBuilder& builder_;
   Nest nest_;
-  std::optional<Expr> limit_;  // Of the innermost reduced loop.
+  ir::ExprMap<Expr> limits_;  // By reduced variable.
   std::span<const Range> ranges_;
   const VectorSchedule& schedule_;
   int rows_ = 1;  // Of the block that is being written.

@@ -100,14 +100,16 @@ Kernel TileRoutine::build() const {
   builder.assign(lane, 0);
   builder.lanes(lane, tile.lanes, {}, [&] {
     each_total([&](const Expr& total, const Expr&) { builder.assign(total, ir::number(type, 0)); });
-    builder.branch(less(0, in.resumes), [&] {
-      each_total([&](const Expr& total, const Expr& stored) { builder.assign(total, stored); });
-    });
     builder.loop(builder.local(), {0, in.taps}, 1, [&] {
       for (int row = 0; row < tile.rows; ++row)
         builder.assign(row_addresses[row], builder.element(table, row));
       builder.assign(in.table, in.table + in.table_step);
       builder.loop(depth, {in.depth_begin, in.depth_count}, 1, step);
+    });
+    // Added last, what is there takes one rounding and not one for each step.
+    builder.branch(less(0, in.resumes), [&] {
+      each_total(
+          [&](const Expr& total, const Expr& stored) { builder.assign(total, total + stored); });
     });
     each_total([&](const Expr& total, const Expr& stored) { builder.assign(stored, total); });
   });

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
 
@@ -16,7 +17,7 @@ using ir::Expr;
 constexpr int64_t kAmpleThreads = 32768;
 constexpr int64_t kFewestTermsInPiece = 64;
 constexpr int64_t kMostPieces = 1024;
-// A longer sum would lose precision.
+// Well within the trips that every driver allows a thread's loops.
 constexpr int64_t kMostSerialTerms = 4096;
 // More would keep no more of a card busy, and only take scratch.
 constexpr int64_t kMostPartialResults = 32 * kAmpleThreads;
@@ -28,11 +29,16 @@ void compute_elements(GpuKernelBuilder& builder, const Nest& nest, std::span<con
   std::vector<Expr> totals(count);
   if (nest.term) {
     for (Expr& total : totals) total = builder.new_total(nest.combiner, nest.term.type());
+    Expr steps = 1;
+    for (const Range& range : ranges) steps = steps * range.count;
+    CompensatedSums compensated(builder, nest.combiner, totals, steps);
     builder.loops(nest.reduced, ranges, [&] {
       const std::vector<Expr> terms = read_steps(builder, nest.term, along, count);
       for (int step = 0; step < count; ++step)
         builder.accumulate(nest.combiner, totals[step], terms[step]);
+      compensated.end_step();
     });
+    compensated.finish();
   }
   std::vector<Expr> values = read_steps(builder, nest.body, along, count);
   for (int step = 0; step < count; ++step) values[step] = with_total(values[step], totals[step]);

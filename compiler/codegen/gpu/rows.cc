@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "base/kernel_abi.h"
+#include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
 #include "compiler/codegen/half_floats.h"
@@ -147,6 +148,10 @@ class RowLowering {
     }
     Expr total = builder_.new_total(nest.combiner, nest.term.type());
     const Expr of_trip = builder_.new_total(nest.combiner, nest.term.type());
+    // A narrow team gets only short rows.
+    CompensatedSums compensated(
+        builder_, nest.combiner, {total},
+        team_ > kNarrowTeam ? ceil_div(items.count() * items.width, team_ * kElementsInTrip) : 1);
     const auto add_terms = [&] {
       for (const Expr& term : read_steps(builder_, nest.term, along, items.width))
         builder_.accumulate(nest.combiner, of_trip, term);
@@ -154,7 +159,9 @@ class RowLowering {
     share_items(items, add_terms, [&] {
       builder_.accumulate(nest.combiner, total, of_trip);
       builder_.assign(of_trip, identity_of(nest.combiner, total.type()));
+      compensated.end_step();
     });
+    compensated.finish();
     combine_team(nest.combiner, total);
     return total;
   }

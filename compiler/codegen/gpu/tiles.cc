@@ -3,6 +3,7 @@
 // on its way from global memory while the present one is multiplied.
 #include <fmt/core.h>
 
+#include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/gpu/forms.h"
 #include "compiler/codegen/gpu/quads.h"
 #include "compiler/codegen/gpu/tiling.h"
@@ -117,14 +118,17 @@ class TileLowering {
     prepare(columns_, point[batches + 1], mod(builder_.thread(), threads_in_row));
 
     Range slices = {0, count_slices(contraction_)};
+    Expr compensated_slices = 0;
     if (pieces) {
       const Expr length = ceil_div(slices.count, pieces->count);
+      // The longest depths come here, and only a small tile has the registers to spare.
+      if (shape_.rows == kSmallTile.rows) compensated_slices = length;
       const Expr begin = builder_.hold(point.back() * length);
       slices = {begin, builder_.hold(min(slices.count - begin, length))};
       builder_.bind(pieces->variable(), point.back());
       pieces->redirect(builder_, nest_);
     }
-    multiply(slices);
+    multiply(slices, compensated_slices);
     store_block();
     return std::move(builder_).finish(
         fmt::format("tiles of {} x {}, {} x {} for each thread{}", shape_.rows, shape_.columns,
@@ -240,9 +244,10 @@ class TileLowering {
     return factors;
   }
 
-  void multiply(const Range& slices) {
+  void multiply(const Range& slices, const Expr& compensated_slices) {
     totals_.resize(static_cast<size_t>(rows_.per_thread) * columns_.per_thread);
     for (Expr& total : totals_) total = builder_.new_total(ir::Combiner::kSum, type_);
+    CompensatedSums compensated(builder_, ir::Combiner::kSum, totals_, compensated_slices);
     builder_.branch(less(0, slices.count), [&] { fetch(slices.begin); });
     const Expr slice = builder_.local();
     builder_.loop(slice, slices, 1, [&] {
@@ -263,7 +268,9 @@ class TileLowering {
                                           : a * b + totals_[i]);
         }
       });
+      compensated.end_step();
     });
+    compensated.finish();
   }
 
   // A loop over the block's quads, so that the kernel spells out its epilogue only once.
