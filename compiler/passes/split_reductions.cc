@@ -13,6 +13,10 @@ using ir::Expr;
 constexpr int64_t kTermsInPiece = int64_t{1} << 14;
 // With this many results there are workgroups enough.
 constexpr int64_t kManyResults = 64;
+// More partial results would keep no more of a device busy.
+constexpr int64_t kMostPartialResults = int64_t{1} << 20;
+// Positions in longer pieces could not be proved to fit an i64.
+constexpr int64_t kLongestPiece = int64_t{1} << 28;
 
 // A reduction down columns takes this many rows at a time, if there are a few times as many.
 constexpr int64_t kRowsInPiece = 64;
@@ -27,7 +31,8 @@ bool may_split(const ir::Function& function, const ir::Op& op) {
   const ir::Shape& extents = op.reduction->extents;
   // Partial sums of 16-bit floats would be rounded.
   const ElementType type = op.reduction->term.type();
-  return !(is_float(type) && size_of(type) == 2) && op.type.rank() + extents.size() < ir::kMaxAxes;
+  return !(is_float(type) && size_of(type) == 2) &&
+         op.type.rank() + 2 * extents.size() <= ir::kMaxAxes;
 }
 
 // As in a softmax, whose ops would no longer share a dispatch if one of them were split.
@@ -124,25 +129,56 @@ ir::ValueId reduce_columns_first(ir::Function& function, ir::ValueId value,
   return added;
 }
 
-// Cuts one reduced axis into pieces of about `terms`. Those before it become axes of the partial
-// results, which come before the op's last axis if that `stays_last`.
+// Whether an operand has about an element for each term, unlike those of all pairs of points.
+bool has_operand_for_terms(const ir::Function& function, const ir::Op& op, const ir::Shape& terms) {
+  uint64_t variables = 0;
+  for (const Expr& variable : ir::variables_over(terms)) variables |= variable.variables();
+  return std::ranges::any_of(
+      collect(op.reduction->term, ir::ScalarOp::kLoad), [&](const Expr& load) {
+        return load.variables() == variables &&
+               2 * typical_count(function.ops[load.id()].type.shape) >= typical_count(terms);
+      });
+}
+
+// How many terms a piece takes. Partial results are a small part of an operand, or else few.
+Expr piece_size(const ir::Function& function, const ir::Op& op, int64_t usual) {
+  ir::Shape terms = op.type.shape;
+  std::ranges::copy(op.reduction->extents, std::back_inserter(terms));
+  if (has_operand_for_terms(function, op, terms)) return usual;
+  return min(max(floor_div(ir::element_count(terms), kMostPartialResults), usual), kLongestPiece);
+}
+
+// How much a piece takes of each of the first reduced axes. It takes the rest whole. An axis that
+// turns out to be short leaves room for more of the one before.
+ir::Shape piece_lengths(const ir::Shape& extents, int64_t usual, const Expr& size) {
+  size_t last = extents.size() - 1;
+  // A dynamic axis may be the long one, whatever is typical.
+  while (last > 0 && extents[last].as_integer() &&
+         typical_count(std::span(extents).subspan(last)) < usual)
+    --last;
+  ir::Shape lengths(last + 1);
+  Expr taken = ir::element_count(std::span(extents).subspan(last + 1));
+  for (size_t axis = lengths.size(); axis-- > 0;) {
+    lengths[axis] = max(floor_div(size, max(taken, 1)), 1);
+    taken = taken * min(extents[axis], lengths[axis]);
+  }
+  return lengths;
+}
+
+// Cuts the reduction into pieces of about `terms`. The partial results have an axis for each one
+// that is cut. Those come before the op's last axis if that `stays_last`.
 void split(ir::Function& function, ir::ValueId value, int64_t terms, bool stays_last) {
   merge_reduced_axes(function, function.ops[value]);
   const ir::Op whole = function.ops[value];
   const auto& [combiner, extents, term] = *whole.reduction;
   const int rank = whole.type.rank();
-  int cut = static_cast<int>(extents.size()) - 1;
-  // A dynamic axis may be the long one, whatever is typical.
-  while (cut > 0 && extents[cut].as_integer() &&
-         typical_count(std::span(extents).subspan(cut)) < terms)
-    --cut;
-  const int64_t length =
-      std::max<int64_t>(terms / typical_count(std::span(extents).subspan(cut + 1)), 1);
-
-  ir::Shape outer(extents.begin(), extents.begin() + cut);
-  outer.push_back(ceil_div(extents[cut], length));
-  ir::Shape inner(extents.begin() + cut, extents.end());
-  inner[0] = min(extents[cut], length);
+  const ir::Shape lengths = piece_lengths(extents, terms, piece_size(function, whole, terms));
+  ir::Shape outer;
+  ir::Shape inner = extents;
+  for (size_t axis = 0; axis < lengths.size(); ++axis) {
+    outer.push_back(ceil_div(extents[axis], lengths[axis]));
+    inner[axis] = lengths[axis] == Expr(1) ? 1 : min(extents[axis], lengths[axis]);
+  }
   ir::Op partial = {.name = whole.name + ".partial",
                     .sources = whole.sources,
                     .type = {term.type(), whole.type.shape},
@@ -151,14 +187,20 @@ void split(ir::Function& function, ir::ValueId value, int64_t terms, bool stays_
   partial.type.shape.insert(partial.type.shape.end(), outer.begin(), outer.end());
 
   const std::vector<Expr> indices = ir::variables_over(partial.type.shape);
-  std::vector<Expr> values = indices;
-  const std::vector<Expr> rest = ir::variables_over(inner, rank + cut + 1);
-  values.back() = values.back() * length + rest[0];
-  const Expr is_inside = less(values.back(), extents[cut]);
-  values.insert(values.end(), rest.begin() + 1, rest.end());
-  partial.reduction = {
-      combiner, inner,
-      if_else(is_inside, substitute(term, values), identity_of(combiner, term.type()))};
+  std::vector<Expr> values(indices.begin(), indices.begin() + rank);
+  ir::Shape loops;
+  for (size_t axis = 0; axis < inner.size(); ++axis) {
+    const Expr step =
+        ir::variable(partial.type.rank() + static_cast<int>(loops.size()), inner[axis]);
+    if (step.is(ir::ScalarOp::kVariable)) loops.push_back(inner[axis]);
+    values.push_back(axis < lengths.size() ? indices[rank + axis] * lengths[axis] + step : step);
+  }
+  Expr guarded = substitute(term, values);
+  for (size_t axis = 0; axis < lengths.size(); ++axis) {
+    guarded = if_else(less(values[rank + axis], extents[axis]), guarded,
+                      identity_of(combiner, term.type()));
+  }
+  partial.reduction = {combiner, loops.empty() ? ir::Shape{1} : loops, guarded};
 
   const AxisOrder order = order_ending_with(
       partial.type.rank(), stays_last ? std::vector{rank - 1} : std::vector<int>());

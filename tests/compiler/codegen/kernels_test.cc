@@ -114,6 +114,20 @@ TEST_P(Kernels, LongSumKeepsItsPrecision) {
                {{{"n", 0}}, {{"n", 1}}, {{"n", 16385}}, {{"n", 2'000'003}}});
 }
 
+TEST_P(Kernels, ReductionsThatAreCutAlongSeveralAxes) {
+  expect_right(
+      "%x = input f32[n, 2, m, p] %y = compute f32[2] (c) sum(i < n, j < m, k < p) "
+      "abs(%x[i, c, m - 1 - j, k])",
+      {{{"n", 0}, {"m", 3}, {"p", 2}},
+       {{"n", 3}, {"m", 2}, {"p", 0}},
+       {{"n", 3001}, {"m", 3}, {"p", 2}},
+       {{"n", 2}, {"m", 131}, {"p", 130}},
+       {{"n", 1}, {"m", 2}, {"p", 16385}}});
+  expect_right(
+      "%x = input f32[n] %y = compute f32[] () max(i < n, j < n, k < n) %x[i] * %x[j] - %x[k]",
+      {{{"n", 1}}, {{"n", 37}}});
+}
+
 TEST_P(Kernels, BroadcastIsDecidedAtRunTime) {
   expect_right(
       "%a = input f32[n] %b = input f32[m] %y = compute f32[broadcast(m, n)] (i) %a[i * i64(n != "
