@@ -26,6 +26,7 @@ const std::vector<std::string> kDevicePairs[] = {
     {"vulkan,budget=1MiB", "cuda"},
     {"cuda,budget=1MiB", "cpu,threads=1,memory=private,spin=0"},
 };
+constexpr size_t kPairForHugeRequest = 1;
 constexpr int64_t kLongestInput = 3000;
 constexpr int64_t kLongestInputOnGpus = 300;
 constexpr int64_t kBeyondBudgets = 200'000;
@@ -53,21 +54,21 @@ void exhaust_emulator(int64_t calls) {
 Stage::Stage(const Module& module) : module(module) {
   for (const std::vector<std::string>& pair : kDevicePairs) {
     if (!are_present(pair)) continue;
-    // One call of each in turn. ThreadSanitizer cannot see how lavapipe's LLVM orders its first
-    // use.
-    const Workload& first = *contexts_.emplace_back(std::make_shared<Workload>(module, pair));
+    // One at a time, as ThreadSanitizer cannot see how lavapipe's LLVM orders its first use.
+    const Workload& first = *lasting_.emplace_back(std::make_shared<Workload>(module, pair));
     require_result(first.call({"ladder"}, Tensor(Numbers{1})), {6});
   }
+  passing_.resize(size());
 }
 
-std::shared_ptr<Workload> Stage::context(size_t index) {
+std::shared_ptr<Workload> Stage::passing(size_t pair) {
   const std::scoped_lock lock(mutex_);
-  return contexts_[index];
+  return passing_[pair] ? passing_[pair] : lasting_[pair];
 }
 
-void Stage::replace(size_t index, std::shared_ptr<Workload> context) {
+void Stage::replace(size_t pair, std::shared_ptr<Workload> context) {
   const std::scoped_lock lock(mutex_);
-  std::swap(contexts_[index], context);
+  std::swap(passing_[pair], context);
 }
 
 void Stage::post(std::shared_ptr<CancelToken> token) {
@@ -87,10 +88,10 @@ Client::Client(Stage& stage, uint64_t seed, int number)
   announce("starting");
 }
 
-void Client::retire() {
+void Client::rest() {
   announce("releasing its contexts");
   own_ = nullptr;
-  keeper_ = nullptr;
+  for (size_t pair = 0; pair < stage_.size(); ++pair) stage_.replace(pair, nullptr);
   const std::scoped_lock lock(mutex_);
   activity_.text.clear();
 }
@@ -160,7 +161,8 @@ plait_code Client::attempt(const Limit& limit, Codes allowed, const std::functio
 void Client::act() {
   ++turn_;
   stage_.cancel_posted();
-  context_ = own_ && one_in(4) ? own_ : stage_.context(below(std::ssize(stage_)));
+  const size_t pair = below(std::ssize(stage_));
+  context_ = own_ && one_in(4) ? own_ : one_in(2) ? stage_.lasting(pair) : stage_.passing(pair);
   devices_ = context_->devices();
   const int64_t choice = below(200);
   if (choice < 70) {
@@ -295,8 +297,8 @@ void Client::use_state() {
 
 // Other clients may be in the middle of calls of the one that it replaces.
 void Client::change_context() {
-  const size_t index = below(std::ssize(stage_));
-  devices_ = stage_.context(index)->devices();
+  const size_t pair = below(std::ssize(stage_));
+  devices_ = stage_.lasting(pair)->devices();
   announce("making a context");
   Limit limit = one_in(4) ? random_limit(true) : Limit();
   limit.options.timeout = {};
@@ -304,7 +306,7 @@ void Client::change_context() {
     auto made = std::make_shared<Workload>(
         stage_.module, devices_, plait_context_options{.cancel_token = limit.options.cancel_token});
     ++stage_.contexts_made;
-    if (one_in(2)) return stage_.replace(index, std::move(made));
+    if (one_in(2)) return stage_.replace(pair, std::move(made));
     own_ = std::move(made);
     own_ticks_ = 0;
   });
@@ -312,13 +314,13 @@ void Client::change_context() {
 
 // The context stays, so nothing but its pools' own doing gives the memory back.
 void Client::make_huge_request() {
-  devices_ = kDevicePairs[1];
+  const std::shared_ptr<Workload> context = stage_.lasting(kPairForHugeRequest);
+  devices_ = context->devices();
   announce("a huge request");
-  keeper_ = std::make_unique<Workload>(stage_.module, devices_);
   const Numbers x(kHugeInput, 1);
   const Request request = {"ladder"};
   attempt({}, {PLAIT_OK},
-          [&] { require_result(keeper_->call(request, Tensor(x)), request.result_for(x)); });
+          [&] { require_result(context->call(request, Tensor(x)), request.result_for(x)); });
 }
 
 }  // namespace plait::soak

@@ -20,12 +20,16 @@ namespace plait::soak {
 // What the clients share. Thread-safe.
 class Stage {
  public:
-  // It has a context for each pair of devices that this machine can bind.
   explicit Stage(const Module& module);
 
-  size_t size() const { return contexts_.size(); }
-  std::shared_ptr<Workload> context(size_t index);
-  void replace(size_t index, std::shared_ptr<Workload> context);
+  // The pairs of devices that this machine can bind. Each has a context that lasts for the whole
+  // run, where growth has time to show, and may have one that the clients keep replacing.
+  size_t size() const { return lasting_.size(); }
+  std::shared_ptr<Workload> lasting(size_t pair) const { return lasting_[pair]; }
+  // The lasting one if there is no other.
+  std::shared_ptr<Workload> passing(size_t pair);
+  // `context` may be null.
+  void replace(size_t pair, std::shared_ptr<Workload> context);
   // Has another thread cancel it, whenever that next calls cancel_posted().
   void post(std::shared_ptr<CancelToken> token);
   void cancel_posted();
@@ -36,8 +40,9 @@ class Stage {
   std::atomic<int64_t> contexts_made = 0;
 
  private:
+  std::vector<std::shared_ptr<Workload>> lasting_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Workload>> contexts_;
+  std::vector<std::shared_ptr<Workload>> passing_;
   std::vector<std::shared_ptr<CancelToken>> posted_;
 };
 
@@ -53,8 +58,8 @@ class Client {
   // These throw std::exception if anything is wrong.
   void act();
   void make_huge_request();
-  // Releases its contexts. The text of its activity is then empty.
-  void retire();
+  // Releases its own context and the passing ones. The text of its activity is then empty.
+  void rest();
 
   // For any thread.
   Activity activity() const;
@@ -93,7 +98,6 @@ class Client {
   int64_t turn_ = 0;
   std::shared_ptr<Workload> own_;
   int64_t own_ticks_ = 0;
-  std::unique_ptr<Workload> keeper_;   // Of the huge request.
   std::shared_ptr<Workload> context_;  // Of this turn.
   std::vector<std::string> devices_;   // Its specs, which outlast it.
 

@@ -1,5 +1,6 @@
 // plait-soak: many threads at work on mixed devices for a long time, with every outcome checked.
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -26,8 +27,8 @@ using tools::print;
 
 // A shorter run has not filled its pools and caches by the second quarter.
 constexpr auto kShortestJudged = 1min;
-constexpr int kSamples = 400;
-constexpr int kSamplesPerLine = 40;
+constexpr int kRounds = 20;
+constexpr int kQuarter = kRounds / 4;
 
 struct Settings {
   std::string module = PLAIT_SOAK_MODULE;
@@ -35,6 +36,7 @@ struct Settings {
   Clock::duration patience = 1min;
   int64_t seed = 1;
   int64_t clients = 8;
+  bool no_trim = false;
 };
 
 std::string describe_threads() {
@@ -58,43 +60,62 @@ class Soak {
     }
   }
 
-  // Gives samples from even intervals.
+  // Gives the usage after each round. The clients then rest, and only the lasting contexts are
+  // open, so that the samples differ by what has grown and not by what happens to be in use.
   std::vector<Usage> run() {
     std::vector<std::jthread> threads;
     for (Client& client : clients_) threads.emplace_back([&] { work(client); });
     std::vector<Usage> samples;
-    for (int64_t next = 1; finished_ < std::ssize(clients_) || next <= kSamples;) {
-      std::this_thread::sleep_for(1ms);
-      stage_.cancel_posted();
-      if (Clock::now() < start_ + settings_.duration * next / kSamples) continue;
-      require_progress();
-      if (next++ > kSamples) continue;
-      samples.push_back(Usage::now());
-      if (samples.size() % kSamplesPerLine != 0) continue;
-      print(
-          fmt::format("{:3}%: {}\n", samples.size() * 100 / kSamples, samples.back().to_string()));
+    samples.reserve(kRounds);
+    constexpr std::string_view kRow = "{:>4}{:>15}{:>12}{:>12}{:>13}{:>12}{:>13}{:>9}\n";
+    print(fmt::format(kRow, "", "resident: peak", "at rest", "trimmed", "heap in use", "heap free",
+                      "descriptors", "threads"));
+    for (int round = 0; round < kRounds; ++round) {
+      const int64_t peak = oversee(round);
+      // A context that was released within a callback closes in the background.
+      std::this_thread::sleep_for(std::min<Clock::duration>(100ms, settings_.duration / 500));
+      const int64_t untrimmed = resident_bytes();
+      if (!settings_.no_trim) malloc_trim(0);
+      const Usage& usage = samples.emplace_back(Usage::now());
+      print(fmt::format(kRow, fmt::format("{}%", (round + 1) * 100 / kRounds), format_size(peak),
+                        format_size(untrimmed), format_size(usage.resident_bytes),
+                        format_size(usage.heap_bytes), format_size(usage.free_bytes),
+                        usage.descriptors, usage.threads));
+      ++round_;
+      round_.notify_all();
     }
     print(tally());
     return samples;
   }
 
  private:
+  // Returns the most resident memory that it has seen, once all the clients rest.
+  int64_t oversee(int round) {
+    int64_t peak = 0;
+    for (int tick = 0; rests_ < (round + 1) * std::ssize(clients_); ++tick) {
+      std::this_thread::sleep_for(1ms);
+      stage_.cancel_posted();
+      if (tick % 20 != 0) continue;
+      require_progress();
+      peak = std::max(peak, resident_bytes());
+    }
+    return peak;
+  }
+
   // The huge request comes between the two quarters that are compared.
   void work(Client& client) {
+    const bool asks_much = &client == &clients_[0] && settings_.duration >= kShortestJudged;
     try {
-      bool is_huge_due = &client == &clients_[0] && settings_.duration >= kShortestJudged;
-      while (Clock::now() < start_ + settings_.duration) {
-        if (is_huge_due && Clock::now() > start_ + settings_.duration / 2) {
-          client.make_huge_request();
-          is_huge_due = false;
-        }
-        client.act();
+      for (int round = 0; round < kRounds; round_.wait(round++)) {
+        if (asks_much && round == 2 * kQuarter) client.make_huge_request();
+        const Clock::time_point end = Clock::now() + settings_.duration / kRounds;
+        while (Clock::now() < end) client.act();
+        client.rest();
+        ++rests_;
       }
     } catch (const std::exception& error) {
       give_up(fmt::format("{}\n  in {}", error.what(), client.activity().text));
     }
-    client.retire();
-    ++finished_;
   }
 
   void require_progress() const {
@@ -130,8 +151,8 @@ class Soak {
   const Settings& settings_;
   Stage stage_;
   std::deque<Client> clients_;
-  const Clock::time_point start_ = Clock::now();
-  std::atomic<int64_t> finished_ = 0;
+  std::atomic<int> round_ = 0;
+  std::atomic<int> rests_ = 0;  // One for each client and round.
 };
 
 // Devices that were closed within a callback end in the background. oneTBB keeps its workers.
@@ -152,11 +173,10 @@ std::string describe_leftovers(const Usage& before, Clock::duration patience) {
 }
 
 std::string judge_flatness(std::span<const Usage> samples) {
-  const size_t quarter = samples.size() / 4;
-  const Usage early = Usage::median_of(samples.subspan(quarter, quarter));
-  const Usage late = Usage::median_of(samples.last(quarter));
-  print(
-      fmt::format("Second quarter: {}\nLast quarter:   {}\n", early.to_string(), late.to_string()));
+  const Usage early = Usage::median_of(samples.subspan(kQuarter, kQuarter));
+  const Usage late = Usage::median_of(samples.last(kQuarter));
+  print("Medians at rest, after a quarter of the run for warming up:\n");
+  print(tabulate_growth(early, late));
   const std::string grown = describe_growth(early, late);
   return grown.empty() ? "" : "these have grown: " + grown;
 }
@@ -178,11 +198,14 @@ int soak(tools::CommandLine& command_line) {
   command_line.option("--clients=N", settings.clients, "The threads that make calls, from 1 to 8.");
   command_line.option("--patience=TIME", duration_into(settings.patience),
                       "A step that takes longer is a hang. Default: 1min.");
+  command_line.flag("--no_trim", settings.no_trim,
+                    "Leaves malloc as it is, and so judges what it keeps as well.");
   command_line.option("--module=FILE", settings.module,
                       "mixed.plait, for a build without the compiler.");
   if (!command_line.parse()) return tools::kExitSuccess;
   if (settings.clients < 1 || settings.clients > 8) reject("--clients: expected from 1 to 8");
 
+  if (!settings.no_trim) keep_malloc_trimmable();
   const Module module(settings.module);
   for (const char* kind : {"vulkan", "cuda"}) {
     if (!is_present(kind)) print(fmt::format("Left out, as there is no such device: {}\n", kind));

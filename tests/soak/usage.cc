@@ -17,12 +17,14 @@ namespace {
 struct Figure {
   int64_t Usage::* field;
   const char* name;
-  int64_t slack;  // Besides a fifth, as the contexts that happen to be open differ.
+  bool is_size;
+  int64_t allowance;
 };
-constexpr Figure kFigures[] = {{&Usage::resident_bytes, "resident memory", 16 << 20},
-                               {&Usage::heap_bytes, "the heap", 8 << 20},
-                               {&Usage::descriptors, "descriptors", 8},
-                               {&Usage::threads, "threads", 16}};
+// The pools that the huge request fills each start a thread, and oneTBB starts its workers late.
+constexpr Figure kFigures[] = {{&Usage::heap_bytes, "heap in use", true, 2 << 20},
+                               {&Usage::resident_bytes, "resident memory", true, 6 << 20},
+                               {&Usage::descriptors, "descriptors", false, 0},
+                               {&Usage::threads, "threads", false, 8}};
 
 int64_t entries_of(const char* folder) {
   return std::distance(std::filesystem::directory_iterator(folder), {});
@@ -30,12 +32,24 @@ int64_t entries_of(const char* folder) {
 
 }  // namespace
 
-Usage Usage::now() {
+int64_t resident_bytes() {
   int64_t mapped_pages = 0, resident_pages = 0;
   std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+// Left alone, glibc raises this threshold and the one for trimming the top of an arena, to as much
+// as 64 MiB, and malloc_trim() trims the top of only the first arena.
+void keep_malloc_trimmable() {
+  constexpr int kInitialThreshold = 128 << 10;
+  mallopt(M_MMAP_THRESHOLD, kInitialThreshold);
+}
+
+Usage Usage::now() {
   const struct mallinfo2 heap = mallinfo2();
-  return {resident_pages * sysconf(_SC_PAGESIZE), static_cast<int64_t>(heap.uordblks + heap.hblkhd),
-          entries_of("/proc/self/fd"), entries_of("/proc/self/task")};
+  return {soak::resident_bytes(), static_cast<int64_t>(heap.uordblks + heap.hblkhd),
+          static_cast<int64_t>(heap.fordblks), entries_of("/proc/self/fd"),
+          entries_of("/proc/self/task")};
 }
 
 Usage Usage::median_of(std::span<const Usage> samples) {
@@ -53,10 +67,26 @@ std::string Usage::to_string() const {
                      format_size(resident_bytes), format_size(heap_bytes), descriptors, threads);
 }
 
+std::string tabulate_growth(const Usage& early, const Usage& late) {
+  constexpr std::string_view kRow = "  {:16}{:>16}{:>14}{:>12}{:>12}\n";
+  std::string table = fmt::format(kRow, "", "second quarter", "last quarter", "growth", "allowed");
+  for (const Figure& figure : kFigures) {
+    const auto text = [&](int64_t value) {
+      return figure.is_size ? fmt::format("{:.2f} MiB", static_cast<double>(value) / (1 << 20))
+                            : std::to_string(value);
+    };
+    const int64_t before = early.*figure.field, after = late.*figure.field;
+    table += fmt::format(kRow, figure.name, text(before), text(after), text(after - before),
+                         text(figure.allowance));
+  }
+  return table;
+}
+
 std::string describe_growth(const Usage& early, const Usage& late) {
   std::vector<std::string_view> grown;
-  for (const auto& [field, name, slack] : kFigures) {
-    if (late.*field > early.*field + early.*field / 5 + slack) grown.emplace_back(name);
+  for (const Figure& figure : kFigures) {
+    if (late.*figure.field > early.*figure.field + figure.allowance)
+      grown.emplace_back(figure.name);
   }
   return fmt::to_string(fmt::join(grown, ", "));
 }

@@ -16,11 +16,20 @@ struct Usage {
 
   int64_t resident_bytes = 0;
   int64_t heap_bytes = 0;  // What malloc has handed out, which shows a small leak sooner.
+  int64_t free_bytes = 0;  // What malloc holds besides, resident or not. It is not judged.
   int64_t descriptors = 0;
   int64_t threads = 0;
 };
 
-// The figures that are higher in `late` than chance explains, in words, or "".
+int64_t resident_bytes();
+
+// Each of glibc's arenas keeps the most that has been taken from it, and lavapipe and the emulated
+// libcuda take megabytes for each device. After this, malloc_trim() can give all of that back.
+void keep_malloc_trimmable();
+
+// Lines that give each figure in the two quarters, its growth, and what is allowed.
+std::string tabulate_growth(const Usage& early, const Usage& late);
+// The names of the figures that have grown by more than that, or "".
 std::string describe_growth(const Usage& early, const Usage& late);
 
 }  // namespace plait::soak
