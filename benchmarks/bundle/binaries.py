@@ -14,8 +14,8 @@ PROGRAMS = (
     "test-bin/bundled_conformance_test",
     "test-bin/bundled_vulkan_driver_test",
 )
-CUDA_TEST = "test-bin/bundled_cuda_driver_test"
-TEST_KERNELS = "test-bin/libhal_test_kernels.so"
+CUDA_TESTS = ("test-bin/bundled_cuda_driver_test", "test-bin/bundled_exchange_test")
+TEST_KERNELS = ("test-bin/libhal_test_kernels.so", "tests/runtime/libruntime_test_kernels.so")
 EMULATOR = "emulated-cuda/libcuda.so.1"
 
 # The machine's own must be used, since its graphics drivers may need newer ones than ours.
@@ -46,9 +46,9 @@ def copy_licence(library: Path, root: Path) -> None:
 
 def pack_binaries(root: Path, with_emulator: bool) -> None:
     build = tools.tool_path("").parent
-    programs = [*PROGRAMS, CUDA_TEST] if (build / CUDA_TEST).exists() else PROGRAMS
+    programs = [*PROGRAMS, *(test for test in CUDA_TESTS if (build / test).exists())]
     files = {f"bin/{Path(p).name.removeprefix('bundled_')}": build / p for p in programs}
-    files[f"lib/{Path(TEST_KERNELS).name}"] = build / TEST_KERNELS
+    files |= {f"lib/{Path(kernels).name}": build / kernels for kernels in TEST_KERNELS}
     if with_emulator:
         files[EMULATOR] = build / EMULATOR
 

@@ -64,11 +64,21 @@ def test_every_part_runs(bundle, check, run_tool, kind):
     rows = check(bundle, "--emulate-cuda", f"--device={device}", status=0)
     for name in ("conformance", "driver tests", "numerical cases"):
         assert rows[device, name][0] == "passed"
+    if kind == "cuda":
+        assert rows[device, "streams and DLPack"][0] == "passed"
     for name in ("matmul 128^3", "whole_sum 128x1024", "minilm 1x7"):
         assert rows[device, name][0] == "software"
     verdict, reason = rows[device, "minilm 1x7, its baseline"]
     assert (verdict, reason[:24]) == ("skipped", "PyTorch is not installed")
     assert rows["any", "resnet-50"] == ("skipped", "left out when packing: by --without")
+
+
+def test_conformance_runs_only_on_the_devices_that_it_is_given(bundle):
+    command = [bundle / "bin/conformance_test", "--gtest_list_tests"]
+    environment = {"LD_LIBRARY_PATH": str(bundle / "lib"), "PLAIT_SUBJECTS": "cpu,threads=3"}
+    listing = subprocess.check_output(command, env=environment, text=True)
+    subjects = set(re.findall(r"GetParam\(\) = (.*)", listing))
+    assert subjects == {"cpu,threads=3", "(cpu,threads=3, cpu,threads=3)", "all"}
 
 
 def test_programs_need_only_the_bundle_and_the_c_and_cpp_libraries(bundle):

@@ -67,10 +67,16 @@ def conformance(machine: Machine, device: Device) -> Iterator[Finding]:
 
 
 def driver_tests(machine: Machine, device: Device) -> Iterator[Finding]:
-    if device.index == 0:
-        yield from run_suite(machine, "driver tests", f"{device.kind}_driver_test")
-    else:
+    if device.index != 0:
         yield Finding("driver tests", Verdict.SKIPPED, f"they run only on {device.kind}:0")
+        return
+    yield from run_suite(machine, "driver tests", f"{device.kind}_driver_test")
+    if device.kind != "cuda":
+        return
+    if (machine.root / "bin/exchange_test").exists():
+        yield from run_suite(machine, "streams and DLPack", "exchange_test")
+    else:
+        yield Finding("streams and DLPack", Verdict.SKIPPED, "packed without DLPack's header")
 
 
 def numerical_cases(machine: Machine, device: Device, cases: Sequence[Case]) -> Iterator[Finding]:

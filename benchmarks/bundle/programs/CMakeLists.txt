@@ -20,7 +20,7 @@ target_compile_definitions(bundled_rig PRIVATE
 
 add_custom_target(bundle_programs)
 add_dependencies(bundle_programs plait-replay plait-time-kernel plait-run-module
-  plait-benchmark-module hal_test_kernels emulated_cuda)
+  plait-benchmark-module hal_test_kernels runtime_test_kernels emulated_cuda)
 
 foreach(test conformance_test cuda_driver_test vulkan_driver_test)
   if(NOT TARGET ${test})
@@ -35,3 +35,18 @@ foreach(test conformance_test cuda_driver_test vulkan_driver_test)
 endforeach()
 target_sources(bundled_conformance_test PRIVATE subjects.cc)
 set_source_files_properties(subjects.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+# The application's CUDA streams, and DLPack. Their tests' client is built again as the rig is.
+if(TARGET runtime_exchange_test AND TARGET cuda_headers)
+  get_target_property(client_sources runtime_test_client SOURCES)
+  list(TRANSFORM client_sources PREPEND ${PROJECT_SOURCE_DIR}/tests/runtime/)
+  add_executable(bundled_exchange_test $<TARGET_OBJECTS:runtime_exchange_test> ${client_sources})
+  target_link_libraries(bundled_exchange_test PRIVATE
+    $<TARGET_PROPERTY:runtime_exchange_test,LINK_LIBRARIES>)
+  target_compile_options(bundled_exchange_test PRIVATE -O0)
+  target_compile_definitions(bundled_exchange_test PRIVATE
+    PLAIT_TEST_KERNELS="lib/$<TARGET_FILE_NAME:runtime_test_kernels>")
+  set_target_properties(bundled_exchange_test PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  add_dependencies(bundle_programs bundled_exchange_test)
+endif()

@@ -1,9 +1,11 @@
 // The conformance suite on any one device. PLAIT_SUBJECTS lists specs, parted by spaces: the first
-// is the device, which is also paired with itself, and both ways with each of the others.
+// is the device, which is also paired with itself, and both ways with each of the others. All of
+// them join in collectives, and the CUDA cards among them do so through NCCL too.
 #include <cstdlib>
 
 #include "base/text.h"
 #include "tests/hal/conformance.h"
+#include "tests/hal/team.h"
 
 namespace plait::hal {
 namespace {
@@ -27,10 +29,20 @@ std::vector<std::tuple<Subject, Subject>> pairs() {
   return found;
 }
 
+std::vector<Team> teams() {
+  Team all = {"all"}, cards = {"nccl", {}, Team::Link::kNccl};
+  for (const Subject& subject : subjects()) {
+    all.specs.push_back(subject.spec);
+    if (subject.spec.starts_with("cuda")) cards.specs.push_back(subject.spec);
+  }
+  return cards.specs.size() > 1 ? std::vector{all, cards} : std::vector{all};
+}
+
 }  // namespace
 
 INSTANTIATE_TEST_SUITE_P(, Conformance, testing::Values(subjects().front()));
 INSTANTIATE_TEST_SUITE_P(, QueueConformance, testing::Values(subjects().front()));
 INSTANTIATE_TEST_SUITE_P(, PairConformance, testing::ValuesIn(pairs()));
+INSTANTIATE_TEST_SUITE_P(, CollectiveConformance, testing::ValuesIn(teams()));
 
 }  // namespace plait::hal
