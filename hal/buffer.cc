@@ -42,7 +42,7 @@ void expose(const Heap& heap, const Allocation& allocation, int64_t bytes) {
 
 Ref<Buffer> Buffer::wrap(std::span<std::byte> bytes, Ref<Object> owner, BlockPool* blocks) {
   const auto size = static_cast<int64_t>(bytes.size());
-  Ref<Buffer> buffer(blocks != nullptr ? new (*blocks) Buffer(size, true) : new Buffer(size, true));
+  Ref<Buffer> buffer(blocks != nullptr ? new (*blocks) Buffer(size) : new Buffer(size));
   buffer->committed_ = true;
   buffer->host_data_ = bytes.data();
   buffer->allocation_ = {reinterpret_cast<uintptr_t>(bytes.data()), size};
@@ -70,7 +70,10 @@ Device* Buffer::home() const {
 const Heap* Buffer::heap() const { return pool_ ? pool_->heap_.get() : nullptr; }
 
 BufferPool::BufferPool(std::string name, Ref<Heap> heap, std::optional<int64_t> budget)
-    : name_(std::move(name)), heap_(std::move(heap)), budget_(budget) {
+    : name_(std::move(name)),
+      heap_(std::move(heap)),
+      largest_(heap_->largest_allocation() & -kBufferAlignment),
+      budget_(budget) {
   idle_.reserve(kMostIdle);  // Taking memory back must not fail.
 }
 
@@ -115,7 +118,11 @@ Ref<Buffer> BufferPool::declare(int64_t bytes) {
     fail(ErrorCode::kResourceExhausted, "{}: cannot allocate {}: no machine has that much", name_,
          format_size(bytes));
   }
-  Ref<Buffer> buffer(new (*blocks_) Buffer(bytes, true));
+  if (bytes > largest_) {
+    fail(ErrorCode::kResourceExhausted, "{}: cannot allocate {}: its largest buffer is {}", name_,
+         format_size(bytes), format_size(largest_));
+  }
+  Ref<Buffer> buffer(new (*blocks_) Buffer(bytes));
   buffer->memory_kind_ = heap_->kind();
   buffer->pool_ = Ref<BufferPool>(this);
   return buffer;
@@ -193,11 +200,14 @@ bool BufferPool::sweep() noexcept {
   return is_sweeping_ = use_.idle > kAlwaysKept;
 }
 
-// Without a thread, blocks still go once enough requests have passed them over.
+// If there is no thread to be had, the next block that comes back tries again.
 void BufferPool::wake_sweeper() noexcept try {
+  if (sweeper_) {
+    sweeper_->wake();
+  } else {
+    sweeper_ = std::make_unique<Sweeper>([this] { return sweep(); });
+  }
   is_sweeping_ = true;
-  if (sweeper_) return sweeper_->wake();
-  sweeper_ = std::make_unique<Sweeper>([this] { return sweep(); });
 } catch (const std::exception&) {
   return;
 }
@@ -210,7 +220,7 @@ void BufferPool::require_budget(int64_t bytes) const {
 
 // Under a budget, sizes are exact, so that what is counted is what is held.
 int64_t BufferPool::capacity_for(int64_t bytes) const {
-  return budget_ ? bytes : size_class_of(bytes);
+  return budget_ ? bytes : std::min(size_class_of(bytes), largest_);
 }
 
 void BufferPool::note_request() {

@@ -56,10 +56,10 @@ class Buffer final : public Object, public Recycled {
  private:
   friend class BufferPool;
 
-  Buffer(int64_t size, bool writable) : size_(size), writable_(writable) {}
+  explicit Buffer(int64_t size) : size_(size) {}
 
   int64_t size_;
-  bool writable_;
+  bool writable_ = true;
   bool committed_ = false;
   bool adopted_ = false;
   MemoryKind memory_kind_ = MemoryKind::kHost;
@@ -145,6 +145,7 @@ class BufferPool final : public Object {
 
   const std::string name_;
   const Ref<Heap> heap_;
+  const int64_t largest_;
   const std::optional<int64_t> budget_;
   const Ref<BlockPool> blocks_ = make_ref<BlockPool>();
   std::atomic<Device*> home_{nullptr};

@@ -28,6 +28,8 @@ class Heap : public Object {
   // `bytes` is positive. Returns nothing when memory has run out.
   virtual std::optional<Allocation> allocate(int64_t bytes) = 0;
   virtual void free(const Allocation& allocation) noexcept = 0;
+  // No more than this can be allocated at once, however much is free.
+  virtual int64_t largest_allocation() const noexcept { return INT64_MAX; }
   // Null if the host cannot read and write this heap in place.
   virtual std::byte* host_address(const Allocation& allocation) const noexcept = 0;
 

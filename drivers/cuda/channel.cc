@@ -118,15 +118,19 @@ class NcclFabric final : public hal::Fabric {
         reject("NCCL cannot join card {} to itself", info.card);
       }
       cards.push_back(info.card);
-      Stream stream = make_stream(*make_ref<Card>(api, CardProperties(*api, info.card)));
+      const Ref<Card> card = make_ref<Card>(api, CardProperties(*api, info.card));
+      if (!first_card_) first_card_ = card;
+      Stream stream = make_stream(*card);
       std::unique_ptr<ForeignStream> watch = wrap_stream(info.card, stream.get());
       ports_.push_back({Ref(&device->buffers()), device->scheduler().driver().heap(),
                         std::move(stream), std::move(watch)});
     }
     communicators_.resize(cards.size());
+    const ContextScope scope(*first_card_);
     nccl_.init_all(communicators_.data(), static_cast<int>(cards.size()), cards.data());
   }
   ~NcclFabric() override {
+    const ContextScope scope(*first_card_);
     for (NcclCommunicator* communicator : communicators_) nccl_.destroy.unchecked(communicator);
   }
 
@@ -203,6 +207,7 @@ class NcclFabric final : public hal::Fabric {
     // Channels may share cards, which must see their groups in one order too.
     static constinit std::mutex one_at_a_time;
     const std::scoped_lock lock(one_at_a_time);
+    const ContextScope scope(*first_card_);
     nccl_.group_start();
     try {
       for (const NcclPart& part : calls) part.issue();
@@ -217,12 +222,16 @@ class NcclFabric final : public hal::Fabric {
   void give_up(const Error& cause) {
     if (failure_) return;
     failure_ = hal::unshared(cause);
+    const ContextScope scope(*first_card_);
     for (NcclCommunicator* communicator : std::exchange(communicators_, {})) {
       nccl_.abort.unchecked(communicator);
     }
   }
 
   const Nccl nccl_;
+  // Current around each call. NCCL switches cards, and ends by selecting the one that it found. On
+  // a thread with no context that is card 0, where it would make one and leave it current.
+  Ref<Card> first_card_;
   std::vector<Port> ports_;
 
   mutable std::mutex mutex_;

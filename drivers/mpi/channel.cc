@@ -32,16 +32,25 @@ struct Heading {
   int32_t kind, type, reduction, root, receiver;
 };
 
+size_t label_bytes(size_t members) { return sizeof(Heading) + 2 * members * sizeof(int64_t); }
+
 std::string label_of(const hal::Terms& terms) {
   const Heading heading = {static_cast<int32_t>(terms.kind), static_cast<int32_t>(terms.type),
                            static_cast<int32_t>(terms.reduction), terms.root, terms.receiver};
-  WireWriter label(sizeof heading + 2 * sizeof(int64_t) * terms.sent.size());
+  WireWriter label(label_bytes(terms.sent.size()));
   return label.put(heading).put_all<int64_t>(terms.sent).put_all<int64_t>(terms.received).take();
 }
 
 hal::Terms terms_in(std::string_view bytes, int member, size_t members) {
   WireReader label(bytes);
   const auto heading = label.get<Heading>();
+  const auto is_up_to = [](int32_t code, auto last) {
+    return code >= 0 && code <= static_cast<int32_t>(last);
+  };
+  require_well_formed(is_up_to(heading.kind, hal::Terms::Kind::kMessage) &&
+                          is_up_to(heading.reduction, hal::Reduction::kMax) &&
+                          element_type_from_code(heading.type),
+                      "the heading of a collective");
   hal::Terms terms = {.kind = static_cast<hal::Terms::Kind>(heading.kind),
                       .type = static_cast<ElementType>(heading.type),
                       .reduction = static_cast<hal::Reduction>(heading.reduction),
@@ -62,8 +71,11 @@ bool surely_agree(std::span<const std::string_view> labels, std::span<const int>
     return WireReader(labels[seat].substr(sizeof(Heading) + index * sizeof(int64_t)))
         .get<int64_t>();
   };
+  for (const std::string_view label : labels) {
+    if (label.size() != label_bytes(members)) return false;
+    if (!label.starts_with(labels[0].substr(0, sizeof(Heading)))) return false;
+  }
   for (size_t from = 0; from < labels.size(); ++from) {
-    if (!labels[from].starts_with(labels[0].substr(0, sizeof(Heading)))) return false;
     for (size_t to = 0; to < labels.size(); ++to) {
       if (count(from, parties[to]) != count(to, members + parties[from])) return false;
     }

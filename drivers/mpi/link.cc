@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "drivers/mpi/library.h"
+#include "drivers/mpi/wire.h"
 #include "hal/spin.h"
 
 namespace plait::drivers::mpi {
@@ -24,7 +25,7 @@ struct Link::Piece final : Request, hal::Recycled {
     int32_t sender;
     uint16_t size;
     Kind kind;
-    bool is_last;
+    uint8_t is_last;
     std::array<char, 3072> bytes;  // Few enough for any MPI to send them without a handshake.
   } contents;
 };
@@ -85,6 +86,7 @@ void Link::start(const Ref<Request>& request, Call call) {
     const size_t room = 2 * handles_.size() + 8;
     handles_.reserve(room);
     requests_.reserve(room);
+    over_.resize(room);
     codes_.resize(room);
     positions_.resize(room);
   }
@@ -112,7 +114,7 @@ void Link::write(int rank, Kind kind, std::initializer_list<std::string_view> pa
     contents.sender = rank_;
     contents.size = size;
     contents.kind = kind;
-    contents.is_last = is_last;
+    contents.is_last = is_last ? 1 : 0;
     const auto bytes = static_cast<int>(offsetof(Piece::Contents, bytes) + size);
     start(piece, [&](plait_mpi_request* handle) {
       return api_.send(group_, &contents, bytes, rank, kLetterTag, handle);
@@ -152,10 +154,9 @@ std::optional<Link::Letter> Link::poll() {
   if (count == 0) return std::nullopt;
 
   // MPI has freed those handles, so they go before anything can throw.
-  hal::SmallArray<Ref<Request>, 16> over(blocks_.get(), count);
   for (int i = 0; i < count; ++i) {
-    over[i] = std::move(requests_[positions_[i]]);
-    if (over[i].get() == inbox_.get()) listens_ = false;
+    over_[i] = std::move(requests_[positions_[i]]);
+    if (over_[i].get() == inbox_.get()) listens_ = false;
   }
   size_t kept = 0;
   for (size_t i = 0; i < requests_.size(); ++i) {
@@ -167,7 +168,8 @@ std::optional<Link::Letter> Link::poll() {
   requests_.resize(kept);
 
   for (int i = 0; i < count; ++i) check(codes_[i]);
-  for (const Ref<Request>& request : over) {
+  for (int i = 0; i < count; ++i) {
+    const Ref<Request> request = std::move(over_[i]);  // Its end may start calls.
     if (--request->unfinished_calls_ == 0) request->end();
   }
   return listens_ ? std::nullopt : read_inbox();
@@ -175,11 +177,15 @@ std::optional<Link::Letter> Link::poll() {
 
 std::optional<Link::Letter> Link::read_inbox() {
   const Piece::Contents& piece = inbox_->contents;
+  require_well_formed(piece.sender >= 0 && piece.sender < size_ &&
+                          piece.size <= piece.bytes.size() && piece.kind <= Kind::kFarewell &&
+                          piece.is_last <= 1,
+                      "a letter");
   std::string_view bytes(piece.bytes.data(), piece.size);
-  if (std::string& earlier = unfinished_letters_.at(piece.sender);
-      !piece.is_last || !earlier.empty()) {
+  if (std::string& earlier = unfinished_letters_[piece.sender];
+      piece.is_last == 0 || !earlier.empty()) {
     earlier += bytes;
-    if (!piece.is_last) return std::nullopt;
+    if (piece.is_last == 0) return std::nullopt;
     bytes = long_letter_ = std::exchange(earlier, {});
   }
   return Letter{piece.sender, piece.kind, bytes};

@@ -88,9 +88,11 @@ class Link {
   std::vector<std::string> unfinished_letters_;  // For each sender.
   std::string long_letter_;
 
-  // These four have an entry for each call that is under way.
+  // These two have an entry for each call that is under way.
   std::vector<plait_mpi_request> handles_;
   std::vector<Ref<Request>> requests_;
+  // These three have room for as many, and are for those that a test finds to be over.
+  std::vector<Ref<Request>> over_;
   std::vector<int> positions_;
   std::vector<int> codes_;
 };

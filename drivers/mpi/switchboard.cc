@@ -129,7 +129,8 @@ void Switchboard::start(Message& message) try {
   ++unfinished(message);
   if (!message.is_receive) return send(message);
   if (const auto found = arrived_.extract(message.address)) {
-    return deliver(message, found.mapped().envelope, found.mapped().enclosure);
+    const auto& [sender, envelope, enclosure] = found.mapped();
+    return deliver(message, sender, envelope, enclosure);
   }
   expected_.emplace(message.address, &message);
 } catch (...) {
@@ -176,9 +177,18 @@ void Switchboard::send(Message& message) {
   link_.send(message.bytes, message.peer, envelope.tag, flight);
 }
 
+bool Switchboard::is_well_formed(const Envelope& envelope, std::string_view enclosure) {
+  if (envelope.label_bytes > enclosure.size()) return false;
+  const int64_t rest = std::ssize(enclosure) - envelope.label_bytes;
+  if (envelope.tag == kRefused || envelope.tag == kRevoked) return envelope.bytes == 0;
+  if (envelope.tag == kEnclosed) return envelope.bytes == rest;
+  return envelope.tag >= 0 && envelope.tag < Link::kTags && rest == 0 && envelope.bytes > 0;
+}
+
 void Switchboard::read_envelope(int sender, std::string_view letter) {
   WireReader reader(letter);
   const auto envelope = reader.get<Envelope>();
+  require_well_formed(is_well_formed(envelope, reader.rest()), "an envelope");
   if (envelope.tag == kRevoked) {
     const auto found = arrived_.find(envelope.address);
     if (found == arrived_.end()) return;  // It has been claimed.
@@ -189,16 +199,20 @@ void Switchboard::read_envelope(int sender, std::string_view letter) {
   if (is_closed(envelope.address.lane)) return discard(sender, envelope);
   const auto found = expected_.find(envelope.address);
   if (found == expected_.end()) {
-    arrived_.emplace(envelope.address, Arrival{sender, envelope, std::string(reader.rest())});
-    return;
+    Arrival arrival = {sender, envelope, std::string(reader.rest())};
+    return require_well_formed(arrived_.emplace(envelope.address, std::move(arrival)).second,
+                               "the address of a message");
   }
   // It stays listed until it has been dealt with, so that close() finds it if that throws.
   Message* const message = found->second;
-  message != nullptr ? deliver(*message, envelope, reader.rest()) : discard(sender, envelope);
+  message != nullptr ? deliver(*message, sender, envelope, reader.rest())
+                     : discard(sender, envelope);
   expected_.erase(found);
 }
 
-void Switchboard::deliver(Message& message, const Envelope& envelope, std::string_view enclosure) {
+void Switchboard::deliver(Message& message, int sender, const Envelope& envelope,
+                          std::string_view enclosure) {
+  require_well_formed(sender == message.peer, "the address of a message");
   message.label = enclosure.substr(0, envelope.label_bytes);
   enclosure.remove_prefix(message.label.size());
   if (envelope.tag == kRefused) {

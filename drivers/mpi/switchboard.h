@@ -84,13 +84,15 @@ class Switchboard {
   int64_t& unfinished(const Message& like) {
     return like.is_receive ? unfinished_receives_ : unfinished_sends_;
   }
+  // Whether `enclosure` can be what follows it.
+  static bool is_well_formed(const Envelope& envelope, std::string_view enclosure);
   bool is_closed(uint64_t lane) const;
   bool fails_as_closed(Message& message);
   void conclude(Message& message, const Error* failure) noexcept;
   void write(int rank, const Envelope& envelope, std::string_view label, std::string_view rest);
   void write_cause(const Message& message, int tag, const Error& cause);
   void send(Message& message);
-  void deliver(Message& message, const Envelope& envelope, std::string_view enclosure);
+  void deliver(Message& message, int sender, const Envelope& envelope, std::string_view enclosure);
   void discard(int sender, const Envelope& envelope);
   Ref<Flight> take_off(Message* message);
   void land(Flight& flight);

@@ -224,8 +224,9 @@ bool Transport::read(const Link::Letter& letter) {
     if (is_neighbour(letter.sender)) end_with(reader.get_error(), orderly);
     return true;
   }
+  require_well_formed(is_neighbour(letter.sender), "the address of a note");
   const std::scoped_lock lock(mutex_);
-  Neighbour& neighbour = neighbours_.at(letter.sender);
+  Neighbour& neighbour = neighbours_[letter.sender];
   neighbour.silence = {};
   if (letter.kind == Link::Kind::kHeartbeat) {
     neighbour.status = letter.bytes;
@@ -242,7 +243,11 @@ bool Transport::poll_link() noexcept {
     // MPI may take in a letter on one call, and report it only on the next.
     for (int misses = 0; misses < 2 && !was_active;) {
       const std::optional<Link::Letter> letter = link_.poll();
-      letter ? void(was_active = read(*letter)) : void(++misses);
+      if (letter) {
+        was_active = read(*letter);
+      } else {
+        ++misses;
+      }
       if (switchboard_.has_finished()) break;
     }
   });
@@ -287,7 +292,11 @@ bool Transport::attend(std::chrono::nanoseconds spin,
       start = last_active = now;
     }
     if (!owner || (now - start >= spin && owner->is_busy())) break;
-    was_active ? void(last_active = now) : std::this_thread::yield();
+    if (was_active) {
+      last_active = now;
+    } else {
+      std::this_thread::yield();
+    }
     is_idle = now - last_active > kPollingTime;
   }
   --attendants_;
@@ -303,7 +312,11 @@ void Transport::serve() noexcept {
       const bool was_active = poll();
       const Clock::time_point now = Clock::now();
       keep_watch(now);
-      was_active ? void(last_active_ = now) : rest(now);
+      if (was_active) {
+        last_active_ = now;
+      } else {
+        rest(now);
+      }
     } catch (...) {
       fail(hal::current_failure());
     }

@@ -42,7 +42,12 @@ class WireWriter {
   std::string bytes_;
 };
 
-// Throws kDataLoss past the end.
+// Throws kDataLoss unless `is_valid`. `part` is what another rank has sent, such as "an envelope".
+inline void require_well_formed(bool is_valid, std::string_view part) {
+  if (!is_valid) fail(ErrorCode::kDataLoss, "{} from another rank is malformed", part);
+}
+
+// Throws kDataLoss past the end, and for a bool or an error code that is none.
 class WireReader {
  public:
   explicit WireReader(std::string_view bytes) : rest_(bytes) {}
@@ -50,11 +55,18 @@ class WireReader {
   template <typename T>
   T get() {
     T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    const std::string_view bytes = take(sizeof value);
+    if constexpr (std::is_same_v<T, bool>) require_well_formed((bytes[0] & ~1) == 0, "a flag");
+    std::memcpy(&value, bytes.data(), sizeof value);
     return value;
   }
   std::string_view get_text() { return take(get<uint64_t>()); }
-  Error get_error() { return {get<ErrorCode>(), std::string(get_text())}; }
+  Error get_error() {
+    const auto code = get<ErrorCode>();
+    require_well_formed(code >= ErrorCode::kInvalidArgument && code <= ErrorCode::kInternal,
+                        "an error");
+    return {code, std::string(get_text())};
+  }
   std::string_view rest() const { return rest_; }
 
  private:

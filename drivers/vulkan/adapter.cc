@@ -192,4 +192,12 @@ std::vector<Adapter> find_adapters(const Ref<Instance>& instance) {
   return ordered;
 }
 
+std::vector<Adapter> InstanceKeeper::adapters(const std::function<Ref<Instance>()>& make_instance) {
+  const std::lock_guard guard(mutex_);
+  Ref<Instance> instance = kept_ != nullptr ? Ref(kept_) : make_instance();
+  std::vector<Adapter> found = find_adapters(instance);
+  if (kept_ == nullptr && !found.front().is_software()) kept_ = instance.leak();
+  return found;
+}
+
 }  // namespace plait::drivers::vulkan

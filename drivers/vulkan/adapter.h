@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -49,5 +51,18 @@ struct Adapter {
 // Discrete cards first and software last, and otherwise in the loader's order. If there is none,
 // throws kNotFound, with what each physical device lacks.
 std::vector<Adapter> find_adapters(const Ref<Instance>& instance);
+
+// Keeps the first instance that has a card for as long as the process lives. NVIDIA's driver is
+// reported to fail, or to number the lanes of a subgroup wrongly, after some ten instances have
+// come and gone. A software device has its driver unloaded when it is closed. Thread-safe.
+class InstanceKeeper {
+ public:
+  // As find_adapters, of that instance or else of a new one.
+  std::vector<Adapter> adapters(const std::function<Ref<Instance>()>& make_instance);
+
+ private:
+  std::mutex mutex_;
+  Instance* kept_ = nullptr;
+};
 
 }  // namespace plait::drivers::vulkan

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int64_t kSmallestBlock = 4 << 20;
 constexpr int64_t kLargestSharedBlock = 256 << 20;
+// Vulkan does not say how a buffer's address is aligned.
+constexpr int64_t kPadding = kBufferAlignment;
 
 // What a block adds to the size of later ones. It is bounded, or one huge buffer would bring on a
 // huge shared block, which any small tenant could then keep.
@@ -107,8 +109,9 @@ MemoryHeap::MemoryHeap(Ref<LogicalDevice> device, Use use)
   type_ = choose_type(adapter, requirements.memoryTypeBits, use);
   const VkMemoryType& type = adapter.memory.memoryTypes[type_];
   flags_ = type.propertyFlags;
-  largest_allocation_ = static_cast<int64_t>(
-      std::min(adapter.largest_allocation, adapter.memory.memoryHeaps[type.heapIndex].size));
+  const VkDeviceSize whole_heap = adapter.memory.memoryHeaps[type.heapIndex].size;
+  largest_block_ =
+      static_cast<int64_t>(std::min(adapter.largest_allocation, whole_heap)) - kPadding;
 }
 
 MemoryHeap::~MemoryHeap() = default;
@@ -133,13 +136,11 @@ Owned<VkBuffer> MemoryHeap::create_buffer(int64_t bytes) const {
 }
 
 std::unique_ptr<MemoryHeap::Block> MemoryHeap::create_block(int64_t bytes) try {
-  // Vulkan does not say how a buffer's address is aligned.
-  const int64_t padded = bytes + kBufferAlignment;
-  if (padded > largest_allocation_) return nullptr;
+  if (bytes > largest_block_) return nullptr;
   const LogicalDevice& device = *device_;
   device.require_alive("allocate memory");
   auto block = std::make_unique<Block>();
-  block->buffer = create_buffer(padded);
+  block->buffer = create_buffer(bytes + kPadding);
   VkMemoryRequirements requirements;
   device.vkGetBufferMemoryRequirements(device.handle(), *block->buffer, &requirements);
   const VkMemoryAllocateFlagsInfo addressable = {

@@ -43,6 +43,7 @@ class MemoryHeap final : public hal::Heap {
 
   std::optional<hal::Allocation> allocate(int64_t bytes) override;
   void free(const hal::Allocation& allocation) noexcept override;
+  int64_t largest_allocation() const noexcept override { return largest_block_; }
   // Null even if the memory is mapped: a kernel's address is not the host's.
   std::byte* host_address(const hal::Allocation& /*allocation*/) const noexcept override {
     return nullptr;
@@ -64,7 +65,7 @@ class MemoryHeap final : public hal::Heap {
   const Use use_;
   uint32_t type_ = 0;
   VkMemoryPropertyFlags flags_ = 0;
-  int64_t largest_allocation_ = 0;
+  int64_t largest_block_ = 0;
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Block>> blocks_;

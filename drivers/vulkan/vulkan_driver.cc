@@ -139,11 +139,16 @@ std::string describe(const Adapter& adapter) {
                      VK_API_VERSION_MINOR(adapter.properties.apiVersion));
 }
 
+std::vector<Adapter> system_adapters() {
+  static constinit InstanceKeeper keeper;
+  return keeper.adapters([] { return make_ref<Instance>(system_entry_point()); });
+}
+
 }  // namespace
 
-std::vector<PhysicalDevice> list_on(const Ref<Instance>& instance) {
+std::vector<PhysicalDevice> list_among(std::span<const Adapter> adapters) {
   std::vector<PhysicalDevice> devices;
-  for (const Adapter& adapter : find_adapters(instance)) {
+  for (const Adapter& adapter : adapters) {
     devices.push_back({.kind = "vulkan",
                        .index = static_cast<int>(devices.size()),
                        .description = describe(adapter),
@@ -154,9 +159,8 @@ std::vector<PhysicalDevice> list_on(const Ref<Instance>& instance) {
   return devices;
 }
 
-std::unique_ptr<hal::Device> open_on(const Ref<Instance>& instance, int index,
-                                     hal::DeviceInfo info) try {
-  const std::vector<Adapter> adapters = find_adapters(instance);
+std::unique_ptr<hal::Device> open_among(std::span<const Adapter> adapters, int index,
+                                        hal::DeviceInfo info) try {
   if (index >= std::ssize(adapters)) fail(ErrorCode::kNotFound, "there is no vulkan:{}", index);
   const Adapter& adapter = adapters[index];
   info.description = describe(adapter);
@@ -168,14 +172,15 @@ std::unique_ptr<hal::Device> open_on(const Ref<Instance>& instance, int index,
   throw error.at(info.name);
 }
 
-std::vector<PhysicalDevice> list() { return list_on(make_ref<Instance>(system_entry_point())); }
+std::vector<PhysicalDevice> list() { return list_among(system_adapters()); }
 
 std::vector<std::unique_ptr<hal::Device>> open(std::span<const DeviceSpec> specs,
                                                std::span<const hal::DeviceInfo> infos) {
-  const Ref<Instance> instance = make_ref<Instance>(system_entry_point());
+  const std::vector<Adapter> adapters = system_adapters();
   std::vector<std::unique_ptr<hal::Device>> devices;
+  devices.reserve(specs.size());
   for (size_t index = 0; index < specs.size(); ++index) {
-    devices.push_back(open_on(instance, specs[index].index.value_or(0), infos[index]));
+    devices.push_back(open_among(adapters, specs[index].index.value_or(0), infos[index]));
   }
   return devices;
 }

@@ -18,10 +18,10 @@ std::vector<PhysicalDevice> list();
 std::vector<std::unique_ptr<hal::Device>> open(std::span<const DeviceSpec> specs,
                                                std::span<const hal::DeviceInfo> infos);
 
-// The same two through a given instance, such as one whose entry point is not the system's.
-class Instance;
-std::vector<PhysicalDevice> list_on(const Ref<Instance>& instance);
-std::unique_ptr<hal::Device> open_on(const Ref<Instance>& instance, int index,
-                                     hal::DeviceInfo info);
+// The same two for given adapters, such as those of an instance that tests interpose.
+struct Adapter;
+std::vector<PhysicalDevice> list_among(std::span<const Adapter> adapters);
+std::unique_ptr<hal::Device> open_among(std::span<const Adapter> adapters, int index,
+                                        hal::DeviceInfo info);
 
 }  // namespace plait::drivers::vulkan

@@ -15,17 +15,20 @@ set_target_properties(emulated_cuda PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${PLAIT_EMULATED_CUDA_DIR})
 
 # Under a name of its own, so that it hides no real NCCL from other libraries in a process.
+add_library(emulated_nccl MODULE nccl.cc)
+plait_expose_folder(emulated_nccl tests)
+target_link_libraries(emulated_nccl PRIVATE cuda_headers plait_drivers)
+target_link_options(emulated_nccl PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(emulated_nccl PROPERTIES
+  CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PLAIT_EMULATED_CUDA_DIR})
+# As in the real library, functions bear no mark of their type. Plait passes its enums as ints.
+target_compile_options(emulated_nccl PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+add_dependencies(emulated_cuda emulated_nccl)
+
 find_path(PLAIT_NCCL_HEADERS nccl.h HINTS ${PLAIT_CUDA_HEADERS} DOC "The folder of nccl.h, for tests")
 if(PLAIT_NCCL_HEADERS AND EXISTS ${PLAIT_CUDA_HEADERS}/crt/host_config.h)
-  add_library(emulated_nccl MODULE nccl.cc)
   target_include_directories(emulated_nccl SYSTEM PRIVATE ${PLAIT_NCCL_HEADERS})
-  target_link_libraries(emulated_nccl PRIVATE cuda_headers plait_drivers)
-  target_link_options(emulated_nccl PRIVATE LINKER:--exclude-libs,ALL)
-  set_target_properties(emulated_nccl PROPERTIES
-    CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PLAIT_EMULATED_CUDA_DIR})
-  # As in the real library, functions bear no mark of their type. Plait passes its enums as ints.
-  target_compile_options(emulated_nccl PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
-  add_dependencies(emulated_cuda emulated_nccl)
+  target_compile_definitions(emulated_nccl PRIVATE PLAIT_HAS_NCCL_HEADER)
 endif()
 
 find_package(nlohmann_json REQUIRED)

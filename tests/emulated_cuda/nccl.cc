@@ -1,10 +1,9 @@
-// An emulated libnccl, built against NVIDIA's header, for cards of the emulated libcuda.
+// An emulated libnccl, for cards of the emulated libcuda.
 //
 // It refuses what could hang the real one: a call outside a group, a group that lacks a card or a
 // peer, calls that differ between cards or come in another order, and two threads at once. Results
 // are left on the streams, so they arrive only for a caller that waits.
 #include <fmt/core.h>
-#include <nccl.h>
 
 #include <algorithm>
 #include <atomic>
@@ -20,6 +19,7 @@
 #include "base/error.h"
 #include "drivers/cuda/card.h"
 #include "hal/reduction.h"
+#include "tests/emulated_cuda/nccl_api.h"
 
 namespace cuda = plait::drivers::cuda;
 
@@ -101,6 +101,13 @@ void write_target(const Call& call, const std::byte* data, size_t bytes) {
   card.api().upload(reinterpret_cast<CUdeviceptr>(call.target), pinned, bytes, call.stream);
 }
 
+void await_results(ncclComm& comm) {
+  if (comm.results.empty()) return;
+  const cuda::ContextScope scope(*comm.card);
+  comm.card->api().stream_synchronize.unchecked(comm.stream);
+  comm.results.clear();
+}
+
 // One call of each rank.
 void run_collective(const std::vector<Call>& calls) {
   const auto terms = [](const Call& it) {
@@ -136,6 +143,7 @@ void run_group(const std::vector<Call>& calls) {
   std::vector<std::vector<Call>> collectives(calls[0].comm->size);
   std::deque<Call> sends, receives;
   for (const Call& call : calls) {
+    await_results(*call.comm);  // Those of earlier groups.
     call.name == "ncclSend"   ? sends.push_back(call)
     : call.name == "ncclRecv" ? receives.push_back(call)
                               : collectives[call.comm->rank].push_back(call);
@@ -167,8 +175,9 @@ ncclResult_t guarded(Work work) try {
   work();
   return ncclSuccess;
 } catch (const Error& error) {
+  if (error.code() != ErrorCode::kInvalidArgument) return ncclUnhandledCudaError;
   fmt::print(stderr, "emulated NCCL: {}\n", error.what());
-  return error.code() == ErrorCode::kInvalidArgument ? ncclInvalidUsage : ncclUnhandledCudaError;
+  return ncclInvalidUsage;
 }
 
 ncclResult_t add_to_group(const Call& call) {
@@ -202,17 +211,18 @@ const char* ncclGetErrorString(ncclResult_t result) {
 ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* cards) {
   return guarded([&] {
     const auto api = plait::make_ref<cuda::Api>();
+    std::vector<std::unique_ptr<ncclComm>> made(size);
     for (int rank = 0; rank < size; ++rank) {
       const cuda::CardProperties card(*api, cards[rank]);
-      comms[rank] = new ncclComm{plait::make_ref<cuda::Card>(api, card), rank, size};
+      made[rank] = std::make_unique<ncclComm>(plait::make_ref<cuda::Card>(api, card), rank, size);
     }
+    for (int rank = 0; rank < size; ++rank) comms[rank] = made[rank].release();
   });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   const std::unique_ptr<ncclComm> owner(comm);
-  const cuda::ContextScope scope(*comm->card);
-  if (comm->stream != nullptr) comm->card->api().stream_synchronize.unchecked(comm->stream);
+  await_results(*comm);
   return ncclSuccess;
 }
 ncclResult_t ncclCommAbort(ncclComm_t comm) { return ncclCommDestroy(comm); }

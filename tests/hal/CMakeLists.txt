@@ -18,7 +18,9 @@ plait_test(hal_test
 plait_test(conformance_test CUDA
   SOURCES collective_conformance.cc command_conformance.cc conformance.cc pair_conformance.cc
           queue_conformance.cc team.cc
-  LIBRARIES hal_test_rig)
+  LIBRARIES hal_test_rig mpi_test_ranks)
+# The GPU check bundle links the rest with a list of devices of its own in place of this one.
+set_source_files_properties(conformance.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(TARGET cuda_headers)
   target_compile_definitions(conformance_test PRIVATE
     PLAIT_EMULATED_NCCL="${PLAIT_EMULATED_CUDA_DIR}/libemulated_nccl.so")

@@ -24,6 +24,7 @@ class CountingHeap final : public Heap {
     return Allocation{kBufferAlignment, bytes};
   }
   void free(const Allocation& allocation) noexcept override { held -= allocation.bytes; }
+  int64_t largest_allocation() const noexcept override { return largest; }
   std::byte* host_address(const Allocation& /*allocation*/) const noexcept override {
     return nullptr;
   }
@@ -32,6 +33,7 @@ class CountingHeap final : public Heap {
   std::atomic<int64_t> requests = 0;
   std::atomic<bool> is_stuck = false;
   int64_t capacity = int64_t{1} << 40;
+  int64_t largest = INT64_MAX;
 };
 
 class Pool : public testing::Test {
@@ -138,6 +140,16 @@ TEST_F(Pool, GivesUpIdleMemoryBeforeReportingExhaustion) {
   const Ref<Buffer> kept = pool->allocate(3 * kMiB - 64);
   EXPECT_REJECTS(pool->allocate(65), "the pool: cannot allocate 128 B: out of memory");
   EXPECT_REJECTS(pool->allocate(INT64_MAX), "cannot allocate");
+}
+
+TEST_F(Pool, ServesUpToTheHeapsLargestAllocationAndNamesThatLimit) {
+  heap->largest = 3 * kMiB - 1;
+  pool = make_ref<BufferPool>("the pool", heap);
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_EQ(pool->allocate(3 * kMiB - 64)->allocation().bytes, 3 * kMiB - 64);
+    EXPECT_REJECTS(pool->allocate(4 * kMiB), "cannot allocate 4.0 MiB: its largest buffer is 3.0");
+  }
+  EXPECT_EQ(heap->requests, 1);
 }
 
 TEST_F(Pool, BufferOutlivesItsPool) {

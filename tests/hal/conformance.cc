@@ -55,6 +55,8 @@ const Team kTeams[] = {
     {"nccl", {"cuda:0", "cuda:1"}, Team::Link::kNccl},
     {"unlike", {"cpu,threads=1", "vulkan", "cpu,threads=1,memory=private", "cuda:0", "card"}},
     {"wrapped", {kWrapped[0].spec, kWrapped[1].spec, kWrapped[3].spec}},
+    {"ranks", {"cpu,threads=1", "cpu,threads=0", "card"}, Team::Link::kLoopback},
+    {"ranks_of_two", std::vector<std::string>(4, "cpu,threads=1"), Team::Link::kLoopback, 2},
 };
 
 const Team kTeamsOfRanks[] = {

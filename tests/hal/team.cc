@@ -28,30 +28,6 @@ std::vector<Ref<Channel>> open_through_nccl(
 
 }  // namespace
 
-// The ranks of one test. Rank 0 ends their transport once the others have said that they are done.
-class Company final : public drivers::mpi::Listener {
- public:
-  void part() {
-    if (transport->rank() != 0) transport->tell(0, "done");
-    if (transport->size() > 1) EXPECT_TRUE(eventually([&] { return may_close_.load(); }));
-    transport->close();
-  }
-
-  void hear(int /*rank*/, std::string_view /*note*/) override {
-    if (++finished_ == transport->size() - 1) may_close_ = true;
-  }
-  void ended(const Error* /*cause*/) noexcept override { may_close_ = true; }
-  std::string status() override { return ""; }
-  bool is_busy() noexcept override { return true; }  // Ranks may outnumber cores.
-
-  const Ref<drivers::mpi::Transport> transport =
-      make_ref<drivers::mpi::Transport>(std::nullopt, std::chrono::seconds(60));
-
- private:
-  int finished_ = 0;
-  std::atomic<bool> may_close_{false};
-};
-
 Submission Member::next(Points after) {
   waits = std::move(after);
   done = fresh_point();
@@ -61,22 +37,16 @@ Submission Member::next(Points after) {
 void CollectiveConformance::SetUp() {
   const std::vector<std::string>& specs = GetParam().specs;
   if (GetParam().link == Team::Link::kMpi) {
-    company_ = make_ref<Company>();
-    drivers::mpi::Transport& transport = *company_->transport;
-    transport.start(company_);
-    std::vector<int> ranks(static_cast<size_t>(transport.size()) * GetParam().members_on_each_rank);
-    for (int member = 0; member < std::ssize(ranks); ++member)
-      ranks[member] = member % transport.size();
-    for (const Ref<Channel>& end :
-         drivers::mpi::open_channel(company_->transport, ranks, transport.open_lane(), 0)) {
-      if (end) members.emplace_back(open_one(specs[end->member() % specs.size()]), end);
-    }
+    join(std::nullopt);
+  } else if (GetParam().link == Team::Link::kLoopback) {
+    const int ranks = static_cast<int>(specs.size()) / GetParam().members_on_each_rank;
+    for (const int64_t seat : drivers::mpi::loopback_communicators(ranks)) join(seat);
   } else {
     std::vector<std::unique_ptr<Device>> devices = open_together(specs);
     const std::vector<Ref<Channel>> ends = GetParam().link == Team::Link::kNccl
                                                ? open_through_nccl(devices)
                                                : open_local_channel(static_cast<int>(specs.size()));
-    if (ends.empty()) GTEST_SKIP() << "NCCL is not installed, or its emulator was not built";
+    if (ends.empty()) GTEST_SKIP() << "NCCL is not installed";
     for (const Ref<Channel>& end : ends) {
       members.emplace_back(std::move(devices[end->member()]), end);
     }
@@ -84,8 +54,23 @@ void CollectiveConformance::SetUp() {
   size = members.front().channel->size();
 }
 
+void CollectiveConformance::join(std::optional<int64_t> communicator) {
+  const Team& team = GetParam();
+  const Ref<drivers::mpi::Transport> transport =
+      ranks_.emplace_back(drivers::mpi::Rank::join(communicator))->transport;
+  std::vector<int> ranks(static_cast<size_t>(transport->size()) * team.members_on_each_rank);
+  for (int member = 0; member < std::ssize(ranks); ++member) {
+    ranks[member] = member % transport->size();
+  }
+  for (const Ref<Channel>& end :
+       drivers::mpi::open_channel(transport, ranks, transport->open_lane(), 0)) {
+    if (end) members.emplace_back(open_one(team.specs[end->member() % team.specs.size()]), end);
+  }
+}
+
 CollectiveConformance::~CollectiveConformance() {
-  if (company_) company_->part();
+  for (auto rank = ranks_.rbegin(); rank != ranks_.rend(); ++rank) (*rank)->finish();
+  for (const Ref<drivers::mpi::Rank>& rank : ranks_) rank->leave();
 }
 
 void CollectiveConformance::await_all() const {

@@ -1,14 +1,15 @@
-// The fixture for collectives, whose members are all in this process or dealt to the ranks of a
-// job.
+// The fixture for collectives, whose members are in this process or on the ranks of a job.
 #pragma once
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "hal/cancellation.h"
 #include "hal/channel.h"
+#include "tests/drivers/mpi/ranks.h"
 #include "tests/hal/rig.h"
 
 namespace plait::hal {
@@ -16,7 +17,8 @@ namespace plait::hal {
 struct Team {
   std::string name;
   std::vector<std::string> specs;  // One for each member. Ranks take them in turn.
-  enum class Link : uint8_t { kLocal, kNccl, kMpi } link = Link::kLocal;
+  // kMpi is for a process that mpirun has started. kLoopback has all its ranks in this one.
+  enum class Link : uint8_t { kLocal, kNccl, kMpi, kLoopback } link = Link::kLocal;
   int members_on_each_rank = 1;
 };
 inline void PrintTo(const Team& team, std::ostream* stream) { *stream << team.name; }
@@ -37,8 +39,6 @@ struct Member : Rig {
   Ref<Buffer> target;
 };
 
-class Company;
-
 class CollectiveConformance : public testing::TestWithParam<Team> {
  protected:
   ~CollectiveConformance() override;
@@ -53,7 +53,10 @@ class CollectiveConformance : public testing::TestWithParam<Team> {
   std::deque<Member> members;  // Those in this process.
 
  private:
-  Ref<Company> company_;
+  // Adds a rank, and its members.
+  void join(std::optional<int64_t> communicator);
+
+  std::vector<Ref<drivers::mpi::Rank>> ranks_;
 };
 
 }  // namespace plait::hal

@@ -14,7 +14,7 @@ class NcclTest : public testing::Test {
   void SetUp() override {
     library_ = dlopen(PLAIT_EMULATED_NCCL, RTLD_NOW);
     if (!emulated_cuda::Emulator() || library_ == nullptr) {
-      GTEST_SKIP() << "it takes the emulated libcuda, and nccl.h for the emulated libnccl";
+      GTEST_SKIP() << "it takes the emulated libcuda and libnccl";
     }
     for (auto& device : hal::open_together({"cuda:0", "cuda:1"})) {
       cards.push_back(rigs.emplace_back(std::move(device)).device.get());

@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "drivers/vulkan/adapter.h"
 #include "drivers/vulkan/vulkan_driver.h"
 #include "tests/drivers/vulkan/fixture.h"
 
@@ -68,7 +69,7 @@ std::vector<PhysicalDevice> list_imagined() {
     std::snprintf(all->properties.deviceName, VK_MAX_PHYSICAL_DEVICE_NAME_SIZE, "number %zu",
                   index);
   };
-  return list_on(imagined);
+  return list_among(find_adapters(imagined));
 }
 
 TEST_F(Vulkan, CardsComeFirstAndUnfitOnesAreLeftOut) {
@@ -84,30 +85,32 @@ TEST_F(Vulkan, CardsComeFirstAndUnfitOnesAreLeftOut) {
   EXPECT_REJECTS(list_imagined<0>(), "no Vulkan driver found a device");
 }
 
-// Hides every driver from the loader.
-class WithoutVulkan : public testing::Test {
- protected:
-  void SetUp() override {
-    for (auto& [name, before] : variables_) {
-      if (const char* value = std::getenv(name)) before = value;
+TEST_F(VulkanCard, KeepsItsInstanceWhereASoftwareDeviceDoesNot) {
+  for (const auto& [disguise, expected] :
+       {std::pair(Disguise::kDiscreteCard, 1), {Disguise::kNone, 3}}) {
+    InstanceKeeper keeper;
+    int made = 0;
+    const auto make = [&] { return ++made, interposed_instance(disguise); };
+    for (int use = 0; use < 3; ++use) {
+      EXPECT_EQ(keeper.adapters(make).front().instance, interposed_instance(disguise));
+    }
+    EXPECT_EQ(made, expected);
+  }
+}
+
+// In a new process, as this one may have kept an instance that has a card.
+TEST(WithoutVulkanDeathTest, OtherKindsStillBindAndVulkanGivesTheReason) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto try_without_drivers = [] {
+    for (const char* name : {"VK_DRIVER_FILES", "VK_ICD_FILENAMES"}) {
       setenv(name, "/dev/null/none.json", 1);
     }
-  }
-  void TearDown() override {
-    for (const auto& [name, before] : variables_) {
-      before ? setenv(name, before->c_str(), 1) : unsetenv(name);
-    }
-  }
-
- private:
-  std::pair<const char*, std::optional<std::string>> variables_[2] = {{"VK_DRIVER_FILES", {}},
-                                                                      {"VK_ICD_FILENAMES", {}}};
-};
-
-TEST_F(WithoutVulkan, OtherKindsStillBindAndVulkanGivesTheReason) {
-  EXPECT_EQ(std::ranges::count(list_devices(), "vulkan", &PhysicalDevice::kind), 0);
-  EXPECT_EQ(kind_bound_by("vulkan+cpu"), "cpu");
-  EXPECT_REJECTS(kind_bound_by("vulkan"), "there is no vulkan device (");
+    EXPECT_EQ(std::ranges::count(list_devices(), "vulkan", &PhysicalDevice::kind), 0);
+    EXPECT_EQ(kind_bound_by("vulkan+cpu"), "cpu");
+    EXPECT_REJECTS(kind_bound_by("vulkan"), "there is no vulkan device (");
+    std::_Exit(HasFailure() ? 1 : 0);
+  };
+  EXPECT_EXIT(try_without_drivers(), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

@@ -44,6 +44,10 @@ TEST_F(Vulkan, AllocationSaysWhenMemoryHasRunOut) {
   EXPECT_REJECTS(rig->device->allocate(1 << 20), "vulkan: cannot allocate 1.0 MiB: out of memory");
 }
 
+TEST_F(Vulkan, BufferBeyondTheLargestAllocationIsNotBlamedOnOtherBuffers) {
+  EXPECT_REJECTS(rig->device->allocate(int64_t{1} << 50), "its largest buffer is");
+}
+
 TEST_F(Vulkan, AllocationSettlesForItsOwnSizeIfABlockIsNotToBeHad) {
   watch->inject("vkAllocateMemory", VK_ERROR_OUT_OF_DEVICE_MEMORY);
   const Ref<hal::Buffer> buffer = rig->device->allocate(64);

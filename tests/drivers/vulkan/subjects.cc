@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "drivers/vulkan/adapter.h"
 #include "drivers/vulkan/vulkan_driver.h"
 #include "tests/drivers/vulkan/interposer.h"
 
@@ -40,7 +41,7 @@ bool is_subject(const std::string& spec) { return spec == "vulkan" || spec == "v
 
 std::optional<std::string> absence_of(const std::string& spec) try {
   if (!is_subject(spec)) return std::nullopt;
-  const bool is_software = list_on(interposed_instance(Disguise::kNone)).front().software;
+  const bool is_software = find_adapters(interposed_instance(Disguise::kNone))[0].is_software();
   if (spec == "vulkan" || is_software) return std::nullopt;
   return "only a software device can be disguised, and this machine has a card";
 } catch (const Error& error) {
@@ -49,7 +50,8 @@ std::optional<std::string> absence_of(const std::string& spec) try {
 
 std::unique_ptr<hal::Device> open_subject(const std::string& subject) {
   const Disguise disguise = subject == "vulkan" ? Disguise::kNone : Disguise::kDiscreteCard;
-  return open_on(interposed_instance(disguise), 0, {.name = subject, .kind = "vulkan"});
+  return open_among(find_adapters(interposed_instance(disguise)), 0,
+                    {.name = subject, .kind = "vulkan"});
 }
 
 hal::ExecutableSource spirv_test_kernels(const std::string& check_message) {
