@@ -14,6 +14,8 @@ namespace plait::compiler {
 struct Seed {
   ir::ValueId value = 0;
   ir::Sharding sharding;
+
+  bool operator==(const Seed&) const = default;
 };
 
 struct Arrangement {

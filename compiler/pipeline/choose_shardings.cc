@@ -8,6 +8,8 @@
 #include "compiler/mesh/mesh_search.h"
 #include "compiler/passes/outline.h"
 #include "compiler/passes/sharding/bind_weights.h"
+#include "compiler/pipeline/budgets.h"
+#include "compiler/pipeline/pass_table.h"
 #include "compiler/plan/shardings.h"
 #include "compiler/schedule/cost_model.h"
 
@@ -53,13 +55,12 @@ double allowance_for_waiting(const Schedule& schedule) {
 Outcome try_out(const Compilation& c, const ir::Program& program, const Proposal& proposal) {
   Options options = c.options;
   options.chooser = {};
-  Compilation trial(c, options);
-  trial.program = program;
+  options.on_note = {};
+  Compilation trial(c, options, program);
   proposal.apply_to(trial.program);
   Outcome outcome;
   try {
-    for (const Pass& pass : pipeline().subspan(&find_pass("shard") - pipeline().data()))
-      pass.run(trial);
+    for (const Pass& pass : passes_from("shard")) pass.apply(trial);
     if (trial.has_budgets()) {
       check_scratch(trial, plan_launches(trial.program, trial.schedules, trial.devices, {}),
                     trial.schedules.size());
@@ -78,9 +79,9 @@ Outcome try_out(const Compilation& c, const ir::Program& program, const Proposal
     if (!function.is_straight()) continue;
     outcome.seconds += calls[index] * allowance_for_waiting(trial.schedules[index]);
     const Prediction prediction = predict(function, trial.schedules[index], c.profile);
-    const bool is_alone = options.objective == Objective::kLatency;
+    const bool is_overlapped = options.objective == Objective::kThroughput;
     outcome.seconds +=
-        calls[index] * (is_alone ? prediction.latency : prediction.seconds_per_request);
+        calls[index] * (is_overlapped ? prediction.seconds_per_request : prediction.latency);
   }
   if (proposal.mesh.splits_ops()) outcome.seconds *= kLeastGainOfSplitting;
   return outcome;
@@ -89,15 +90,14 @@ Outcome try_out(const Compilation& c, const ir::Program& program, const Proposal
 class MeshJudge {
  public:
   // Meshes are for `bound`, which is c's program with its weights bound.
-  MeshJudge(const Compilation& c, const ir::Program& bound) : c_(c), bound_(bound) {
-    for (const ir::Function& function : bound.functions) ops_ += std::ssize(function.ops);
-  }
+  MeshJudge(const Compilation& c, const ir::Program& bound)
+      : c_(c), bound_(bound), search_(bound, c.profile) {}
 
   // With no mesh, if ops are best left whole.
   Proposal run() && {
-    Goal goal = goal_of(c_);
+    Goal goal = c_.goal();
     for (int round = 0; round < kMostRounds; ++round) {
-      std::vector<Proposal> proposals = propose_meshes(bound_, c_.profile, goal);
+      std::vector<Proposal> proposals = search_.propose(goal);
       if (proposals.empty()) break;
       if (!can_afford(proposals[0]) && proposals[0].fullness < kSafeFullness)
         return std::move(proposals[0]);
@@ -112,11 +112,15 @@ class MeshJudge {
   }
 
  private:
-  int64_t effort_of(const Proposal& it) const { return ops_ * it.mesh.rows * it.mesh.columns; }
-  bool can_afford(const Proposal& it) const { return effort_ + effort_of(it) <= kMostOpsTried; }
+  bool can_afford(const Proposal& proposal) const {
+    return ops_tried_ + search_.ops_when_split(proposal.mesh) <= kMostOpsTried;
+  }
 
   void consider(Proposal proposal) {
-    effort_ += effort_of(proposal);
+    // Smaller budgets often lead to the same proposal again.
+    if (std::ranges::count(tried_, proposal.seeds) > 0) return;
+    tried_.push_back(proposal.seeds);
+    ops_tried_ += search_.ops_when_split(proposal.mesh);
     const Outcome outcome = try_out(c_, bound_, proposal);
     if (outcome.breaks_budget || outcome >= outcome_) return;
     best_ = std::move(proposal);
@@ -125,8 +129,9 @@ class MeshJudge {
 
   const Compilation& c_;
   const ir::Program& bound_;
-  int64_t ops_ = 0;
-  int64_t effort_ = 0;
+  MeshSearch search_;
+  std::vector<decltype(Proposal::seeds)> tried_;
+  int64_t ops_tried_ = 0;
   Proposal best_;
   std::optional<Outcome> outcome_;
 };
@@ -134,14 +139,12 @@ class MeshJudge {
 }  // namespace
 
 void choose_shardings(Compilation& c) {
-  const Options& options = c.options;
-  if (options.plan && options.plan->functions) {
-    if (options.plan->chosen.empty()) return;
+  if (const Plan* plan = c.listing_plan()) {
+    if (plan->chosen.empty()) return;
     c.program = with_weights_bound(std::move(c.program));
-    apply_chosen_shardings(*options.plan, c.devices, c.program);
-    c.mesh = options.plan->mesh.empty() ? "edited" : options.plan->mesh;
-  } else if (options.placement.strategy == Placement::Strategy::kAuto && !options.no_sharding &&
-             !c.keeps_ops_whole && c.device_count() > 1) {
+    apply_chosen_shardings(*plan, c.devices, c.program);
+    c.mesh = plan->mesh.empty() ? "edited" : plan->mesh;
+  } else if (c.places_freely() && !c.options.no_sharding && !c.keeps_ops_whole) {
     ir::Program bound = with_weights_bound(c.program);
     const Proposal best = MeshJudge(c, bound).run();
     if (!best.mesh.splits_ops()) return;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/pipeline/pass_table.h"
+#include "compiler/pipeline/compilation.h"
 
 namespace plait::compiler {
 

@@ -12,7 +12,7 @@
 #include "compiler/ir/text.h"
 #include "compiler/pipeline/compile.h"
 #include "compiler/pipeline/keep.h"
-#include "compiler/plan/obey.h"
+#include "compiler/plan/pattern.h"
 #include "compiler/schedule/footprint.h"
 
 namespace plait::compiler {
@@ -135,15 +135,22 @@ ir::Program import_program(const std::string& path, const Options& options) {
       others.push_back(range);
     }
   }
-  std::vector<std::string> devices;
-  for (const DeviceSpec& device : logical_devices(options)) devices.push_back(device.name);
-  ir::Program program = format == SourceFormat::kOnnx   ? import_onnx(path, fixed)
-                        : format == SourceFormat::kMlir ? import_mlir(path, std::move(devices))
-                                                        : ir::parse_program(file.text(), path);
+  ir::Program program;
+  if (format == SourceFormat::kOnnx) {
+    const auto read = [&] { program = import_onnx(path, fixed); };
+    fixed.dimensions.empty() ? read() : applying_flag(options, "--dim", read);
+  } else if (format == SourceFormat::kMlir) {
+    std::vector<std::string> devices;
+    for (const DeviceSpec& device : logical_devices(options)) devices.push_back(device.name);
+    program = import_mlir(path, std::move(devices));
+  } else {
+    program = ir::parse_program(file.text(), path);
+  }
   try {
     if (format != SourceFormat::kOnnx) keep_ops(program, options.keep);
-    narrow_dimensions(program, others);
-    for (const std::string& pattern : options.donated) offer_inputs(program, pattern);
+    applying_flag(options, "--dim", [&] { narrow_dimensions(program, others); });
+    for (const std::string& pattern : options.donated)
+      applying_flag(options, "--donate", [&] { offer_inputs(program, pattern); });
   } catch (const Error& error) {
     throw error.at(path);
   }

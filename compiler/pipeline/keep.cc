@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "compiler/plan/obey.h"
+#include "compiler/plan/pattern.h"
 
 namespace plait::compiler {
 namespace {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,12 +39,15 @@ std::string_view name_of(Objective objective);
 // "f32", "f16" or "int8", and "f32" or "bf16". Throw on anything else.
 ElementType parse_weights(std::string_view text);
 ElementType parse_arithmetic(std::string_view text);
+// Whether one of those is given, and is not f32.
+inline bool is_narrow(std::optional<ElementType> type) { return type && type != ElementType::kF32; }
 
 struct Options {
   // The logical devices. None means one CPU.
   std::vector<DeviceSpec> devices;
   Placement placement;
-  Objective objective = Objective::kLatency;
+  // If absent, what the plan says, or else latency.
+  std::optional<Objective> objective;
   // Whether `auto` only places whole ops.
   bool no_sharding = false;
   // Whether each update gets a copy of its destination, even where that could be written in place.
@@ -51,9 +55,10 @@ struct Options {
   // Keeps the weights of convolutions at their size. See passes/winograd.h.
   bool no_winograd = false;
   // How large weights are stored, and what products with them round their operands to. At most one
-  // is not f32. See passes/narrow_weights.h.
-  ElementType weights = ElementType::kF32;
-  ElementType arithmetic = ElementType::kF32;
+  // is not f32. If both are absent, they are what the plan says, or else f32. See
+  // passes/narrow_weights.h.
+  std::optional<ElementType> weights;
+  std::optional<ElementType> arithmetic;
   // Optional. Overrides the schedules that the cost models choose.
   Chooser chooser;
   // Unless empty, a file from plait-calibrate, to use instead of the built-in profiles.
@@ -72,6 +77,7 @@ struct Options {
   std::optional<ScopedPath> exported_parameters;
   // See follow_plan.
   std::optional<Plan> plan;
+  std::set<std::string> flags_from_plan;  // Such as "--dim".
   // Unless empty, where compile_file writes the plan that it followed, and a drawing of that.
   std::string plan_output;
   std::string drawing_output;
@@ -93,9 +99,16 @@ struct Options {
   std::function<void(std::string_view pass, std::chrono::duration<double> time)> on_pass_done;
 };
 
-// Reads the plan at `path` into `options`, with the devices and dimensions that it states. Throws
-// if `options` has others.
+// Reads the plan at `path` into `options`. Throws if they have other devices or dimensions than it
+// states. Its flags apply where they give none of the same kind.
 void follow_plan(const std::string& path, Options& options);
+
+// Does `work`, which applies `flag`. If the plan gave that flag, an error says so.
+void applying_flag(const Options& options, const std::string& flag,
+                   const std::function<void()>& work);
+
+// What a plan records of the options, besides devices and dimensions.
+std::vector<std::string> flags_of(const Options& options);
 
 // The devices of `options`, each with a name of its own.
 std::vector<DeviceSpec> logical_devices(const Options& options);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -25,36 +24,26 @@
 #include "compiler/passes/tabulate.h"
 #include "compiler/passes/trim.h"
 #include "compiler/passes/winograd.h"
+#include "compiler/pipeline/apply_plan.h"
+#include "compiler/pipeline/budgets.h"
 #include "compiler/pipeline/choose_shardings.h"
-#include "compiler/plan/carry_over.h"
-#include "compiler/plan/obey.h"
 #include "compiler/plan/report.h"
 #include "compiler/schedule/broadcast.h"
-#include "compiler/schedule/footprint.h"
 #include "compiler/schedule/memory_plan.h"
 #include "compiler/schedule/partition.h"
-#include "compiler/schedule/profile_file.h"
 #include "compiler/schedule/separate_outputs.h"
 
 namespace plait::compiler {
 namespace {
 
-// Any change to the functions does that.
-void void_schedules(Compilation& c) {
-  c.schedules.clear();
-  c.plans.clear();
-}
-
 template <void (&kChange)(ir::Program&)>
 void change_program(Compilation& c) {
-  void_schedules(c);
   kChange(c.program);
 }
 
 // Those with control flow have no tensor work of their own, once they are outlined.
 template <auto kChange>
 void change_functions(Compilation& c) {
-  void_schedules(c);
   for (ir::Function& function : c.program.functions) {
     if (!function.is_straight()) continue;
     if constexpr (std::is_invocable_v<decltype(kChange), ir::Function&>) {
@@ -81,10 +70,7 @@ Copying copying_of(const Compilation& c) {
   return c.options.copy_before_write ? Copying::kAlways : Copying::kWhereNeeded;
 }
 
-void assign_program_ownership(Compilation& c) {
-  void_schedules(c);
-  assign_ownership(c.program, copying_of(c));
-}
+void assign_program_ownership(Compilation& c) { assign_ownership(c.program, copying_of(c)); }
 
 void order_function_writes(ir::Function& function, const Compilation& c) {
   require_no_dispatches(function);
@@ -96,12 +82,10 @@ void form_function_dispatches(ir::Function& function, const Compilation& c) {
 }
 
 void bind_sharded_weights(Compilation& c) {
-  void_schedules(c);
   if (c.device_count() > 1 && has_shardings(c.program)) bind_weights(c.program);
 }
 
 void shard_functions(Compilation& c) {
-  void_schedules(c);
   std::vector<int> on_host;
   for (int device = 0; device < c.device_count(); ++device) {
     const DeviceSpec& spec = c.devices[device];
@@ -113,57 +97,30 @@ void shard_functions(Compilation& c) {
 
 void simplify_functions(Compilation& c) {
   change_functions<simplify>(c);
-  if (c.options.plan) require_pinned_work(*c.options.plan, c.program);
+  check_pins(c);
 }
 
 void keep_requested_state(Compilation& c) {
-  void_schedules(c);
-  for (const std::string& note : keep_state(c.program, c.options.state)) {
-    if (c.options.on_note) c.options.on_note("State " + note);
-  }
-}
-
-// The reasons for a function's placement, where the plan lists its dispatches.
-std::vector<std::string> listed_reasons(const Plan& plan, size_t function) {
-  const bool is_unedited = plan.is_unedited();
-  std::vector<std::string> reasons;
-  for (const Plan::Dispatch& dispatch : plan.functions.value()[function].dispatches) {
-    reasons.push_back(is_unedited ? dispatch.why : "listed in the plan");
-  }
-  return reasons;
+  applying_flag(c.options, "--state", [&] {
+    for (const std::string& note : keep_state(c.program, c.options.state)) c.note("State " + note);
+  });
 }
 
 void place_functions(Compilation& c) {
-  void_schedules(c);
-  Goal goal = goal_of(c);
-  const bool is_listed = c.options.plan && c.options.plan->functions;
-  c.seems_to_fit = !is_listed;
-  const bool is_carried_over = is_listed && c.options.plan->is_from_other_release() &&
-                               !lists_dispatches_of(*c.options.plan, c.program);
-  if (is_carried_over) {
-    carry_over_dispatches(*c.options.plan, c.devices, c.program);
-    if (c.options.on_note) {
-      c.options.on_note(fmt::format(
-          "The plan is from Plait {}, which formed other dispatches. Its nodes keep their devices.",
-          printable(c.options.plan->release)));
-    }
-  } else if (is_listed) {
-    apply_dispatches(*c.options.plan, c.devices, c.program);
-  }
-  for (size_t index = 0; index < c.program.functions.size(); ++index) {
-    ir::Function& function = c.program.functions[index];
+  const Plan* plan = c.listing_plan();
+  c.seems_to_fit = plan == nullptr;
+  if (plan != nullptr) return place_as_listed(c, *plan);
+  Goal goal = c.goal();
+  for (ir::Function& function : c.program.functions) {
     std::vector<std::string> reasons;
-    if (is_carried_over) {
-      reasons.resize(ir::dispatches_of(function).size(), "where the plan has its nodes");
-    } else if (is_listed) {
-      reasons = listed_reasons(*c.options.plan, index);
-    } else if (function.is_straight()) {
+    if (function.is_straight()) {
       for (const Reason reason : place(function, c.profile, c.options.placement, goal)) {
         const bool is_piece = reason == Reason::kPinned && !c.mesh.empty();
         reasons.emplace_back(describe(is_piece ? Reason::kPiece : reason));
       }
       c.seems_to_fit &= is_within_budgets(function, c.profile, goal);
-      if (index + 1 < c.program.functions.size()) deduct_constants(function, c.profile, goal);
+      if (c.has_budgets() && &function != &c.program.functions.back())
+        deduct_constants(function, c.profile, goal);
     }
     if (c.record) list_dispatches(function, reasons, c.profile, *c.record);
   }
@@ -200,10 +157,10 @@ void narrow_function(ir::Function& function, const Compilation& c) {
     return keeps_winograd && suits_winograd(function, op);
   };
   require_no_dispatches(function);
-  if (c.options.arithmetic != ElementType::kF32) multiply_in_bf16(function, is_exempt);
-  keep_weights_narrow(function, size_of(c.options.weights), is_exempt);
-  if (c.options.weights != ElementType::kF32)
-    narrow_weights(function, c.options.weights, is_exempt);
+  const ElementType weights = c.options.weights.value_or(ElementType::kF32);
+  if (is_narrow(c.options.arithmetic)) multiply_in_bf16(function, is_exempt);
+  keep_weights_narrow(function, size_of(weights), is_exempt);
+  if (is_narrow(weights)) narrow_weights(function, weights, is_exempt);
 }
 
 void use_winograd_where_allowed(ir::Function& function, const Compilation& c) {
@@ -223,24 +180,16 @@ void broadcast_in_function(ir::Function& function, const Compilation& c) {
 }
 
 void partition_functions(Compilation& c) {
-  void_schedules(c);
   for (const ir::Function& function : c.program.functions) {
     c.schedules.push_back(function.is_straight() ? partition(function, c.device_count())
                                                  : Schedule{.device_count = c.device_count()});
   }
 }
 
-// By small steps at first, and never by more than a quarter of what is left.
-void grow_reserve(double& reserve, int64_t budget) {
-  const auto whole = static_cast<double>(budget);
-  reserve += std::min(std::max(reserve, whole / 32), (whole - reserve) / 4);
-}
-
 void plan_functions(Compilation& c) {
   if (c.schedules.size() != c.program.functions.size()) {
     reject("the pass \"plan-memory\" must come right after \"partition\"");
   }
-  c.plans.clear();
   c.unread.restore(c.program);
   for (size_t index = 0; index < c.schedules.size(); ++index) {
     c.plans.push_back(plan_memory(c.program.functions[index], c.schedules[index]));
@@ -248,7 +197,7 @@ void plan_functions(Compilation& c) {
   check_budgets(c, c.plans.size());
 }
 
-// The pipeline, from top to bottom. compile.cc does the rest.
+// The pipeline, from top to bottom. Code generation follows, in compile.cc.
 // clang-format off
 constexpr Pass kPasses[] = {
     {{"keep-state", "Turns the inputs and outputs that --state pairs into globals."},
@@ -298,33 +247,16 @@ constexpr Pass kPasses[] = {
     {{"partition", "Groups dispatches into command buffers, with transfers and waits."},
      partition_functions},
     {{"plan-memory", "Lays out each device's arena and constants, and checks budgets."},
-     plan_functions},
+     plan_functions, /*keeps_schedules=*/true},
 };
 // clang-format on
 
 }  // namespace
 
-Compilation::Compilation(const Options& options)
-    : options(options),
-      devices(logical_devices(options)),
-      profile(options.profile_file.empty() ? built_in_profile(devices, options.is_software)
-                                           : read_profile(options.profile_file, devices)) {
-  if (options.weights != ElementType::kF32 && options.arithmetic != ElementType::kF32)
-    reject("--arithmetic=bf16 stores weights as bf16, so it cannot be combined with --weights");
-  for (const DeviceSpec& device : devices) layouts.push_back(layout_target_of(device));
-  if (!options.dump_folder.empty()) create_folder(options.dump_folder);
-}
-
-Compilation::Compilation(const Compilation& other, const Options& options)
-    : options(options),
-      devices(other.devices),
-      profile(other.profile),
-      layouts(other.layouts),
-      program(other.program),
-      unread(other.unread) {}
-
-bool Compilation::has_budgets() const {
-  return std::ranges::any_of(devices, [](const DeviceSpec& it) { return it.budget.has_value(); });
+void Pass::apply(Compilation& c) const {
+  if (!keeps_schedules) c.schedules.clear();
+  c.plans.clear();
+  run(c);
 }
 
 std::span<const Pass> pipeline() { return kPasses; }
@@ -340,37 +272,16 @@ const Pass& find_pass(std::string name) {
        suggestion(name, names), fmt::join(names, ", "));
 }
 
-Goal goal_of(const Compilation& c) {
-  Goal goal = {c.options.objective};
-  for (const DeviceSpec& device : c.devices) {
-    const double reserve = c.reserves[goal.budgets.size()];
-    goal.budgets.push_back(device.budget ? static_cast<double>(*device.budget) - reserve
-                                         : std::numeric_limits<double>::infinity());
-  }
-  return goal;
+std::span<const Pass> passes_before(const std::string& end) {
+  return {std::begin(kPasses), &find_pass(end)};
 }
 
-void check_scratch(Compilation& c, const Kernels& kernels, size_t count) {
-  for (size_t index = 0; index < count; ++index)
-    c.plans[index].scratch = scratch_of(kernels, index, c.schedules[index], c.devices);
-  check_budgets(c, count);
+std::span<const Pass> passes_between(const std::string& first, const std::string& end) {
+  return {&find_pass(first), &find_pass(end)};
 }
 
-void check_budgets(Compilation& c, size_t count) {
-  const std::span schedules(c.schedules.data(), count);
-  if (!c.has_budgets()) return;
-  const std::vector<PeakMemory> peaks = peak_memory(c.program, schedules, c.plans);
-  for (int device = 0; device < std::ssize(peaks); ++device) {
-    const DeviceSpec& spec = c.devices[device];
-    try {
-      if (spec.budget && peaks[device].total() > *spec.budget)
-        check_budget(c.program, schedules, c.plans, device, *spec.budget);
-    } catch (const Error& error) {
-      if (c.seems_to_fit) grow_reserve(c.reserves[device], spec.budget.value_or(0));
-      const std::string plan = c.options.plan ? c.options.plan->path + ": " : "";
-      throw error.at(fmt::format("{}device {}", plan, quote(spec.name)));
-    }
-  }
+std::span<const Pass> passes_from(const std::string& first) {
+  return {&find_pass(first), std::end(kPasses)};
 }
 
 }  // namespace plait::compiler

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "compiler/schedule/footprint.h"
 
@@ -19,16 +20,13 @@ bool is_parameter_in(std::string_view scope, const ir::Op& op) {
 
 }  // namespace
 
-std::string_view flag_of(Unread unread) {
-  if (unread == Unread::kNone) return "";
-  return unread == Unread::kLarge ? "--unread=large" : "--unread=external";
-}
+std::string_view name_of(Unread unread) { return unread == Unread::kLarge ? "large" : "external"; }
 
-Unread unread_for_flag(std::string_view flag) {
+Unread parse_unread(std::string_view text) {
   for (const Unread unread : {Unread::kLarge, Unread::kExternal}) {
-    if (flag == flag_of(unread)) return unread;
+    if (text == name_of(unread)) return unread;
   }
-  return Unread::kNone;
+  reject("expected large or external, got {}", quote(text));
 }
 
 bool lacks_weights(const ir::Program& program) {

@@ -17,9 +17,9 @@ enum class Unread : uint8_t {
   kExternal,  // Those, and all that lie in other files than the model.
 };
 
-// What a plan's flags say of it, or "" for kNone. And the reverse, which is kNone for other flags.
-std::string_view flag_of(Unread unread);
-Unread unread_for_flag(std::string_view flag);
+// "large" or "external", as a plan's flags have it. Parsing throws on anything else.
+std::string_view name_of(Unread unread);
+Unread parse_unread(std::string_view text);
 
 // Whether a program that has just been imported lacks some of its weights.
 bool lacks_weights(const ir::Program& program);

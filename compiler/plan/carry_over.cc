@@ -1,7 +1,10 @@
 #include "compiler/plan/carry_over.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -16,10 +19,16 @@ using Votes = std::map<int, double>;
 
 std::map<std::string, Votes> votes_of_nodes(const Plan& plan, std::span<const DeviceSpec> devices) {
   std::map<std::string, std::vector<int>> homes;
-  for (const Plan::Function& function : plan.functions.value()) {
-    for (const Plan::Dispatch& dispatch : function.dispatches) {
-      const int device = device_named(dispatch.device, devices);
-      for (const std::string& node : dispatch.nodes) homes[node].push_back(device);
+  const std::vector<Plan::Function>& functions = plan.functions.value();
+  for (size_t index = 0; index < functions.size(); ++index) {
+    for (size_t number = 0; number < functions[index].dispatches.size(); ++number) {
+      const Plan::Dispatch& dispatch = functions[index].dispatches[number];
+      try {
+        const int device = device_named(dispatch.device, devices);
+        for (const std::string& node : dispatch.nodes) homes[node].push_back(device);
+      } catch (const Error& error) {
+        throw error.at(fmt::format("{}: functions[{}].dispatches[{}]", plan.path, index, number));
+      }
     }
   }
   std::map<std::string, Votes> votes;
@@ -31,12 +40,16 @@ std::map<std::string, Votes> votes_of_nodes(const Plan& plan, std::span<const De
 
 }  // namespace
 
-bool lists_dispatches_of(const Plan& plan, const ir::Program& program) {
-  const auto is_same = [](const Plan::Function& listed, const ir::Function& function) {
-    const auto nodes = [&](const ir::Dispatch& dispatch) { return nodes_of(function, dispatch); };
+bool lists_dispatches_of(const Plan& plan, std::span<const DeviceSpec> devices,
+                         const ir::Program& program) {
+  const auto is_same = [&](const Plan::Function& listed, const ir::Function& function) {
+    const auto agrees = [&](const Plan::Dispatch& entry, const ir::Dispatch& dispatch) {
+      const std::optional<int>& pin = function.ops[dispatch.ops[0]].device;
+      return entry.nodes == nodes_of(function, dispatch) &&
+             (!pin || devices[*pin % devices.size()].name == entry.device);
+    };
     return listed.name == valid_utf8(function.name) &&
-           std::ranges::equal(listed.dispatches, ir::dispatches_of(function), {},
-                              &Plan::Dispatch::nodes, nodes);
+           std::ranges::equal(listed.dispatches, ir::dispatches_of(function), agrees);
   };
   return std::ranges::equal(plan.functions.value(), program.functions, is_same);
 }
@@ -70,28 +83,35 @@ void carry_over_dispatches(const Plan& plan, std::span<const DeviceSpec> devices
   }
 }
 
-std::vector<Plan::Chosen> carry_over_shardings(const Plan& plan, const ir::Program& program) {
-  std::multimap<std::string, std::pair<const ir::Function*, ir::ValueId>> by_label;
+std::vector<std::optional<Plan::Chosen>> carry_over_shardings(const Plan& plan,
+                                                              const ir::Program& program) {
+  using Site = std::pair<size_t, ir::ValueId>;       // A function, and an op of it.
+  std::map<std::string, std::set<Site>> free_sites;  // By label.
+  std::vector<std::string> names;
   for (const ir::Function& function : program.functions) {
     for (ir::ValueId value = 0; value < std::ssize(function.ops); ++value)
-      by_label.emplace(label_of(function.ops[value]), std::pair(&function, value));
+      free_sites[label_of(function.ops[value])].emplace(names.size(), value);
+    names.push_back(valid_utf8(function.name));
   }
-  std::vector<Plan::Chosen> result;
-  int64_t drift = 0;
+  // For each of the plan's functions, how far its latest op has moved. The next has moved alike.
+  std::map<std::string, int64_t> drifts;
+  std::vector<std::optional<Plan::Chosen>> result;
   for (const Plan::Chosen& old : plan.chosen) {
-    std::optional<Plan::Chosen> best;
-    const auto distance = [&](const Plan::Chosen& it) {
-      return std::pair(it.function != old.function, std::abs(it.op - old.op - drift));
+    int64_t& drift = drifts[old.function];
+    const auto distance = [&](const Site& site) {
+      return std::pair(names[site.first] != old.function, std::abs(site.second - old.op - drift));
     };
-    for (auto [entry, end] = by_label.equal_range(old.pattern); entry != end; ++entry) {
-      const auto [function, value] = entry->second;
-      const Plan::Chosen moved = {old, valid_utf8(function->name), value};
-      if (can_take(function->ops[value], old) && (!best || distance(moved) < distance(*best)))
-        best = moved;
+    std::set<Site>& sites = free_sites[old.pattern];
+    std::optional<Site> best;
+    for (const Site& site : sites) {
+      const ir::Op& op = program.functions[site.first].ops[site.second];
+      if (can_take(op, old) && (!best || distance(site) < distance(*best))) best = site;
     }
+    result.emplace_back();
     if (!best) continue;
-    drift = best->op - old.op;
-    result.push_back(std::move(*best));
+    result.back() = Plan::Chosen{old, names[best->first], best->second};
+    drift = best->second - old.op;
+    sites.erase(*best);
   }
   return result;
 }

@@ -135,11 +135,11 @@ class Drawing {
   }
 
   void add_collective(const Step& step) {
-    const double bytes = std::min(collective_bytes(function_, step.value, sizes_), 0x1p62);
-    const int node = add_node({std::string(collective_name(function_, step)),
-                               fmt::format("{}: {}", value_label(function_, step.value),
-                                           format_size(static_cast<int64_t>(bytes)))},
-                              "shape=hexagon");
+    const double bytes = collective_bytes(function_, step.value, sizes_);
+    const int node =
+        add_node({std::string(collective_name(function_, step)),
+                  fmt::format("{}: {}", value_label(function_, step.value), format_bytes(bytes))},
+                 "shape=hexagon");
     for (const ir::Party& party : schedule_.collectives.at(step.value)) {
       if (party.source != ir::Party::kNothing) add_edge(makers_.at(party.source), node, "");
       makers_[party.result] = node;
@@ -158,8 +158,7 @@ class Drawing {
             !arrived_.emplace(value, step.device).second) {
           continue;
         }
-        const std::string size =
-            format_size(static_cast<int64_t>(std::min(sizes_.bytes(op.type), 0x1p62)));
+        const std::string size = format_bytes(sizes_.bytes(op.type));
         arriving[makers_.at(value)].push_back(
             op.runs_on_device() ? fmt::format(" {}: {}", value_label(function_, value), size)
                                 : " " + size);

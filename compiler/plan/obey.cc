@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "compiler/ir/control.h"
+#include "compiler/plan/pattern.h"
 #include "compiler/schedule/json.h"
 
 namespace plait::compiler {
@@ -47,7 +48,7 @@ class Pinner {
     }
   }
 
-  void apply(const Plan::Pin& pin) {
+  void apply(const Plan::Pin& pin, bool must_match) {
     const int device = device_named(pin.device, devices_);
     bool matched = false;
     for (const auto& [name, op] : nodes_) {
@@ -63,7 +64,7 @@ class Pinner {
             quote(home_of(*op, devices_)));
       }
     }
-    if (!matched) {
+    if (must_match && !matched) {
       fail(ErrorCode::kNotFound, "matches no node that computes anything{}", hint(pin.pattern));
     }
   }
@@ -137,30 +138,6 @@ int device_named(const std::string& name, std::span<const DeviceSpec> devices) {
        suggestion(name, names), fmt::join(names, ", "));
 }
 
-bool matches(std::string_view pattern, std::string_view name) {
-  size_t star = pattern.find('*');
-  if (star == pattern.npos) return pattern == name;
-  if (!name.starts_with(pattern.substr(0, star))) return false;
-  // Each piece between two stars is best found as early as it can be.
-  for (size_t used = star;;) {
-    pattern.remove_prefix(star + 1);
-    star = pattern.find('*');
-    if (star == pattern.npos) return name.substr(used).ends_with(pattern);
-    const size_t found = name.find(pattern.substr(0, star), used);
-    if (found == name.npos) return false;
-    used = found + star;
-  }
-}
-
-std::string hint_for_pattern(std::string_view pattern, std::span<const std::string> names) {
-  const std::string wider = fmt::format("{}{}{}", pattern.starts_with('*') ? "" : "*", pattern,
-                                        pattern.ends_with('*') ? "" : "*");
-  if (std::ranges::any_of(names, [&](const std::string& name) { return matches(wider, name); })) {
-    return fmt::format(" (a pattern must match a whole name, as {} does)", quote(wider));
-  }
-  return suggestion(pattern, names);
-}
-
 void apply_pins(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program) {
   if (plan.model && !plan.is_from_other_release() && plan.model != fingerprint_of(program)) {
     reject("{}: is the plan of another model: its \"model\" is {}, and this one's is {}", plan.path,
@@ -169,27 +146,28 @@ void apply_pins(const Plan& plan, std::span<const DeviceSpec> devices, ir::Progr
   if (plan.pins.empty()) return;
   Pinner pinner(program, devices);
   for (const Plan::Pin& pin : plan.pins) {
-    within(fmt::format("{}: pins[{}]", plan.path, quote(pin.pattern)), [&] { pinner.apply(pin); });
+    within(fmt::format("{}: pins[{}]", plan.path, quote(pin.pattern)),
+           [&] { pinner.apply(pin, /*must_match=*/!plan.is_from_other_release()); });
   }
 }
 
-void require_pinned_work(const Plan& plan, const ir::Program& program) {
-  if (plan.is_from_other_release()) return;
-  std::vector<Plan::Pin> idle = plan.pins;
+std::vector<std::string> require_pinned_work(const Plan& plan, const ir::Program& program) {
+  std::vector<std::string> idle;
+  for (const Plan::Pin& pin : plan.pins) idle.push_back(pin.pattern);
   for (const ir::Function& function : program.functions) {
     for (const ir::Op& op : function.ops) {
       if (idle.empty() || !(op.runs_on_device() || has_bodies(op))) continue;
       for (const std::string& node : nodes_of(op)) {
         const std::string name = valid_utf8(node);
-        std::erase_if(idle, [&](const Plan::Pin& pin) { return matches(pin.pattern, name); });
+        std::erase_if(idle, [&](const std::string& pattern) { return matches(pattern, name); });
       }
     }
   }
-  if (idle.empty()) return;
+  if (idle.empty() || plan.is_from_other_release()) return idle;
   reject(
       "{}: pins[{}]: what it matches was simplified away, being constant, unused or a repeat, "
       "so it runs nowhere; remove the pin",
-      plan.path, quote(idle[0].pattern));
+      plan.path, quote(idle[0]));
 }
 
 void apply_dispatches(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program) {

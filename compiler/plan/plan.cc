@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/mapped_file.h"
+#include "base/text.h"
 #include "compiler/ir/text.h"
 #include "compiler/plan/shardings.h"
 #include "compiler/schedule/json.h"
@@ -39,15 +40,6 @@ std::string read_note(const JsonValue& object, const std::string& key) {
   return note ? note->text() : "";
 }
 
-DeviceSpec read_device(const JsonValue& value) {
-  const std::string text = value.text();
-  try {
-    return DeviceSpec::parse(text);
-  } catch (const Error& error) {
-    value.refuse(error.what());
-  }
-}
-
 Plan::Function read_function(const JsonValue& object) {
   object.allow_keys({"name", "sizes", "predicted", "peak_bytes", "dispatches"});
   Plan::Function function = {object.at("name").text()};
@@ -59,22 +51,21 @@ Plan::Function read_function(const JsonValue& object) {
   return function;
 }
 
-Plan read_plan(const JsonValue& root) {
-  const std::optional<JsonValue> version = root.find("version");
-  if (!version) reject("is not a plan, which starts with \"version\": {}", Plan::kVersion);
-  if (version->integer() != Plan::kVersion) {
-    fail(ErrorCode::kUnsupported, "is a plan of version {}, and this Plait reads version {}",
-         version->integer(), Plan::kVersion);
+void read_plan(const JsonValue& root, Plan& plan) {
+  if (root.has("format")) {
+    reject("has the key \"format\", as a profile does and no plan; a profile goes to --profile");
   }
+  if (!root.has("version")) reject("is not a plan, which has \"version\": {}", Plan::kVersion);
+  plan.release = read_note(root, "plait");
+  root.check_version(Plan::kVersion);
   root.allow_keys({"version", "plait", "model", "devices", "dimensions", "pins", "shardings",
                    "mesh", "chosen_shardings", "functions", "flags", "digest"});
 
-  Plan plan = {.release = read_note(root, "plait"),
-               .flags = read_note(root, "flags"),
-               .digest = read_note(root, "digest")};
+  plan.digest = read_note(root, "digest");
+  if (const auto flags = root.find("flags")) plan.flags = read_texts(*flags);
   if (const auto model = root.find("model")) plan.model = model->text();
   if (const auto devices = root.find("devices")) {
-    for (const JsonValue& entry : devices->elements()) plan.devices.push_back(read_device(entry));
+    for (const JsonValue& entry : devices->elements()) plan.devices.push_back(entry.device());
   }
   if (const auto dimensions = root.find("dimensions")) plan.dimensions = read_texts(*dimensions);
   if (const auto pins = root.find("pins")) {
@@ -96,30 +87,31 @@ Plan read_plan(const JsonValue& root) {
       plan.functions->push_back(read_function(entry));
     }
   }
-  return plan;
 }
 
 }  // namespace
 
 Plan Plan::read(const std::string& path) {
   const MappedFile file(path);
+  Plan plan = {.path = path};
   try {
-    const std::string_view kind = recognise_file(file.text());
-    if (!kind.empty() && file.text().find("\"version\"") == std::string_view::npos) {
-      reject("is {}, not a plan", kind);
-    }
-    Plan plan = read_plan(JsonValue::parse(file.text()));
-    plan.path = path;
-    return plan;
+    read_plan(JsonValue::parse(file.text(), "a plan"), plan);
   } catch (const Error& error) {
-    throw error.at(path);
+    throw plan.locate(error);
   }
+  return plan;
+}
+
+Error Plan::locate(const Error& error) const {
+  if (!is_from_other_release()) return error.at(path);
+  return {error.code(), fmt::format("{}: {} (the plan is from Plait {})", path, error.what(),
+                                    printable(release))};
 }
 
 std::string Plan::compute_digest() const {
   TextHash hash;
   hash.add(model.value_or(""));
-  hash.add(valid_utf8(flags));
+  for (const std::string& flag : flags) hash.add(valid_utf8(flag));
   if (dimensions) {
     for (const std::string& range : *dimensions) hash.add(valid_utf8(range));
   }

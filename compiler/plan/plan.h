@@ -6,12 +6,15 @@
 #include <vector>
 
 #include "base/device_spec.h"
+#include "base/error.h"
 #include "compiler/ir/dispatch.h"
 
 namespace plait::compiler {
 
 // All that a compilation takes from a plan file. Devices are referred to by name.
 struct Plan {
+  // Raised only when a key changes its meaning. A new key needs no new version, since a release
+  // refuses the keys that it does not know.
   static constexpr int kVersion = 1;
 
   struct Pin {
@@ -43,9 +46,13 @@ struct Plan {
   // Checks the form of the file. Errors name the path and the place in it.
   static Plan read(const std::string& path);
 
+  // For an error in reading it: names the file, and the release that wrote it if that is another.
+  Error locate(const Error& error) const;
+
   // Of all that decides the placement. It equals `digest` until someone edits the plan.
   std::string compute_digest() const;
-  bool is_unedited() const { return digest == compute_digest(); }
+  // Whether it is just as this release wrote it.
+  bool is_unedited() const { return !is_from_other_release() && digest == compute_digest(); }
 
   // If so, it is followed as carry_over.h says.
   bool is_from_other_release() const { return !release.empty() && release != PLAIT_VERSION; }
@@ -61,8 +68,8 @@ struct Plan {
   // These two belong to `functions`, and mean nothing without them.
   std::string mesh;
   std::vector<Chosen> chosen;
-  // What the module recorded of the flags with which the plan was made.
-  std::string flags;
+  // Those with which it was made, but for the devices and the dimensions.
+  std::vector<std::string> flags;
   std::string digest;
 };
 

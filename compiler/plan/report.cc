@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/plan/obey.h"
+#include "base/utf8.h"
+#include "compiler/plan/pattern.h"
 #include "compiler/plan/shardings.h"
 #include "compiler/schedule/collective_cost.h"
 #include "compiler/schedule/cost_model.h"
 #include "compiler/schedule/footprint.h"
-#include "compiler/schedule/json.h"
 
 namespace plait::compiler {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 using Entries = std::vector<std::string>;
 
 std::string member(const std::string& key, std::string_view value) {
-  return fmt::format("{}: {}", json_string(key), value);
+  return fmt::format("{}: {}", json_quote(key), value);
 }
 
 std::string inline_object(const Entries& members) {
@@ -26,7 +26,7 @@ std::string inline_object(const Entries& members) {
 }
 
 std::string inline_texts(Entries texts) {
-  std::ranges::transform(texts, texts.begin(), json_string);
+  std::ranges::transform(texts, texts.begin(), json_quote);
   return fmt::format("[{}]", fmt::join(texts, ", "));
 }
 
@@ -150,8 +150,8 @@ Plan::Function with_final_times(Plan::Function listed, const ir::Function& funct
 std::string dispatches_text(const Plan::Function& function) {
   Entries lines;
   for (const Plan::Dispatch& dispatch : function.dispatches) {
-    lines.push_back(inline_object({member("device", json_string(dispatch.device)),
-                                   member("why", json_string(dispatch.why)),
+    lines.push_back(inline_object({member("device", json_quote(dispatch.device)),
+                                   member("why", json_quote(dispatch.why)),
                                    member("predicted_us", microseconds(dispatch.predicted_seconds)),
                                    member("nodes", inline_texts(dispatch.nodes))}));
   }
@@ -189,7 +189,7 @@ std::string plan_text(const Plan& plan, const ir::Program& program,
   for (const DeviceSpec& device : plan.devices) devices.push_back(device.to_string());
   Entries pins;
   for (const Plan::Pin& pin : plan.pins)
-    pins.push_back(member(pin.pattern, json_string(pin.device)));
+    pins.push_back(member(pin.pattern, json_quote(pin.device)));
   Entries shardings;
   for (const Plan::Sharding& sharding : plan.shardings)
     shardings.push_back(member(sharding.pattern, sharding_text(sharding)));
@@ -200,7 +200,7 @@ std::string plan_text(const Plan& plan, const ir::Program& program,
   for (size_t index = 0; index < schedules.size(); ++index) {
     const ir::Function& function = program.functions[index];
     const Schedule& schedule = schedules[index];
-    Entries members = {member("name", json_string(function.name))};
+    Entries members = {member("name", json_quote(function.name))};
     // The others only make calls, and how many is not known.
     if (function.is_straight()) {
       members.insert(
@@ -218,16 +218,16 @@ std::string plan_text(const Plan& plan, const ir::Program& program,
   return block(
              "{}",
              {member("version", std::to_string(Plan::kVersion)),
-              member("plait", json_string(PLAIT_VERSION)),
-              member("model", json_string(plan.model.value())),
+              member("plait", json_quote(PLAIT_VERSION)),
+              member("model", json_quote(plan.model.value())),
               member("devices", inline_texts(devices)),
               member("dimensions", inline_texts(plan.dimensions.value())),
               member("pins", block("{}", pins, 1)), member("shardings", block("{}", shardings, 1)),
-              member("mesh", json_string(plan.mesh)),
+              member("mesh", json_quote(plan.mesh)),
               member("chosen_shardings", block("[]", chosen, 1)),
               member("functions", block("[]", functions, 1)),
-              member("flags", json_string(plan.flags)),
-              member("digest", json_string(plan.compute_digest()))},
+              member("flags", inline_texts(plan.flags)),
+              member("digest", json_quote(plan.compute_digest()))},
              0) +
          '\n';
 }

@@ -7,31 +7,26 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "compiler/plan/carry_over.h"
 #include "compiler/plan/obey.h"
+#include "compiler/plan/pattern.h"
 
 namespace plait::compiler {
 namespace {
-
-int64_t integer_within(const JsonValue& value, int64_t least, int64_t most) {
-  const int64_t number = value.integer();
-  if (number < least || number > most)
-    value.refuse(fmt::format("expected {} to {}, got {}", least, most, number));
-  return number;
-}
 
 // Without "shares", it has this many equal `pieces`, if that is known.
 ir::Sharding::Cut read_cut(const JsonValue& object, std::optional<size_t> pieces) {
   ir::Sharding::Cut cut;
   if (const auto axis = object.find("axis"))
-    cut.axis = static_cast<int>(integer_within(*axis, -ir::kMaxAxes, ir::kMaxAxes - 1));
-  if (const auto granule = object.find("by")) cut.granule = integer_within(*granule, 1, INT32_MAX);
+    cut.axis = static_cast<int>(axis->integer(-ir::kMaxAxes, ir::kMaxAxes - 1));
+  if (const auto granule = object.find("by")) cut.granule = granule->integer(1, INT32_MAX);
   if (pieces && !object.find("shares")) {
     cut.shares.resize(*pieces, 1);
     return cut;
   }
   for (const JsonValue& share : object.at("shares").elements())
-    cut.shares.push_back(integer_within(share, 0, ir::kMostShare));
+    cut.shares.push_back(share.integer(0, ir::kMostShare));
   return cut;
 }
 
@@ -79,7 +74,8 @@ class ShardingGiver {
     }
   }
 
-  void apply(const Plan::Sharding& wish, std::span<const DeviceSpec> devices) {
+  // Whether its pattern matches anything.
+  bool apply(const Plan::Sharding& wish, std::span<const DeviceSpec> devices) {
     const ir::Sharding sharding = on_devices(wish, devices);
     bool is_met = false;
     for (size_t n = 0; n < names_.size(); ++n) {
@@ -87,9 +83,12 @@ class ShardingGiver {
       is_met = true;
       give(*ops_[n], quote(names_[n]), sharding, wish.pattern);
     }
-    if (is_met) return;
+    return is_met;
+  }
+
+  [[noreturn]] void refuse_unmatched(const std::string& pattern) const {
     fail(ErrorCode::kNotFound, "matches no input, weight, value or node that can be split{}",
-         hint_for_pattern(wish.pattern, names_));
+         hint_for_pattern(pattern, names_));
   }
 
  private:
@@ -164,7 +163,7 @@ std::string sharding_text(const Plan::Sharding& sharding) {
   std::vector<std::string> cuts;
   for (const ir::Sharding::Cut& cut : sharding.cuts) cuts.push_back("{" + cut_text(cut) + "}");
   std::vector<std::string> devices = sharding.devices;
-  std::ranges::transform(devices, devices.begin(), json_string);
+  std::ranges::transform(devices, devices.begin(), json_quote);
   return fmt::format(R"({{{}, "on": [{}]}})",
                      cuts.size() == 1 ? cut_text(sharding.cuts[0])
                                       : fmt::format(R"("grid": [{}])", fmt::join(cuts, ", ")),
@@ -174,12 +173,12 @@ std::string sharding_text(const Plan::Sharding& sharding) {
 Plan::Chosen read_chosen(const JsonValue& object) {
   object.allow_keys({"function", "op", "node", "sharding"});
   return {read_plan_sharding(object.at("node").text(), object.at("sharding")),
-          object.at("function").text(), integer_within(object.at("op"), 0, INT32_MAX)};
+          object.at("function").text(), object.at("op").integer(0, INT32_MAX)};
 }
 
 std::string chosen_text(const Plan::Chosen& chosen) {
   return fmt::format(R"({{"function": {}, "op": {}, "node": {}, "sharding": {}}})",
-                     json_string(chosen.function), chosen.op, json_string(chosen.pattern),
+                     json_quote(chosen.function), chosen.op, json_quote(chosen.pattern),
                      sharding_text(chosen));
 }
 
@@ -211,27 +210,32 @@ std::vector<Plan::Chosen> list_shardings(const ir::Program& program,
 
 void apply_chosen_shardings(const Plan& plan, std::span<const DeviceSpec> devices,
                             ir::Program& program) {
-  const std::vector<Plan::Chosen> chosen =
-      plan.is_from_other_release() ? carry_over_shardings(plan, program) : plan.chosen;
+  std::vector<std::optional<Plan::Chosen>> chosen(plan.chosen.begin(), plan.chosen.end());
+  if (plan.is_from_other_release()) chosen = carry_over_shardings(plan, program);
   for (size_t index = 0; index < chosen.size(); ++index) {
     try {
-      apply_chosen(chosen[index], devices, program);
+      if (const auto& sharding = chosen[index]) apply_chosen(*sharding, devices, program);
     } catch (const Error& error) {
       throw error.at(fmt::format("{}: chosen_shardings[{}]", plan.path, index));
     }
   }
 }
 
-void apply_shardings(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program) {
-  if (plan.shardings.empty()) return;
+std::vector<std::string> apply_shardings(const Plan& plan, std::span<const DeviceSpec> devices,
+                                         ir::Program& program) {
+  if (plan.shardings.empty()) return {};
+  std::vector<std::string> idle;
   ShardingGiver giver(program);
   for (const Plan::Sharding& sharding : plan.shardings) {
     try {
-      giver.apply(sharding, devices);
+      if (giver.apply(sharding, devices)) continue;
+      if (!plan.is_from_other_release()) giver.refuse_unmatched(sharding.pattern);
+      idle.push_back(sharding.pattern);
     } catch (const Error& error) {
       throw error.at(fmt::format("{}: shardings[{}]", plan.path, quote(sharding.pattern)));
     }
   }
+  return idle;
 }
 
 }  // namespace plait::compiler

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "compiler/plan/plan.h"
 #include "compiler/schedule/json.h"
@@ -14,8 +15,10 @@ Plan::Sharding read_plan_sharding(const std::string& pattern, const JsonValue& o
 std::string sharding_text(const Plan::Sharding& sharding);
 
 // For a program that has just been imported and pinned: shards the tensors that the patterns match,
-// by their own names or by their nodes'.
-void apply_shardings(const Plan& plan, std::span<const DeviceSpec> devices, ir::Program& program);
+// by their own names or by their nodes'. Throws if a pattern matches nothing, unless the plan is
+// another release's, and then gives those patterns.
+std::vector<std::string> apply_shardings(const Plan& plan, std::span<const DeviceSpec> devices,
+                                         ir::Program& program);
 
 Plan::Chosen read_chosen(const JsonValue& object);
 std::string chosen_text(const Plan::Chosen& chosen);

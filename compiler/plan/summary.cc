@@ -26,10 +26,6 @@ std::string format_seconds(double seconds) {
   return fmt::format("{:.1f} us", seconds * 1e6);
 }
 
-std::string format_bytes(double bytes) {
-  return format_size(static_cast<int64_t>(std::min(bytes, 0x1p62)));
-}
-
 // The first column is aligned to the left, and the others to the right.
 std::string format_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths(rows.front().size());

@@ -31,4 +31,8 @@ Chains::Chains(const ir::Function& function)
   }
 }
 
+bool updates_callers_tensor(const ir::Function& function, const ir::Op& op) {
+  return op.update && function.ops[op.update->destination()].consumed;
+}
+
 }  // namespace plait::compiler

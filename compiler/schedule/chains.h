@@ -20,4 +20,8 @@ struct Chains {
   std::vector<bool> escapes;
 };
 
+// Whether `op` writes over a tensor that the caller has handed over. If it is also returned, as
+// state is, that tensor stays on the op's device from call to call.
+bool updates_callers_tensor(const ir::Function& function, const ir::Op& op);
+
 }  // namespace plait::compiler

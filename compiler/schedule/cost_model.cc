@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/gpu/tiling.h"
 #include "compiler/ir/cases.h"
+#include "compiler/schedule/chains.h"
 #include "compiler/schedule/collective_cost.h"
 #include "compiler/schedule/input_window.h"
 
@@ -29,9 +30,9 @@ double load_work(const ir::Expr& expr) {
 std::vector<bool> staying_values(const ir::Function& function) {
   std::vector<bool> stays(function.ops.size());
   for (const ir::Output& output : function.outputs) {
-    const std::optional<ir::Update>& update = function.ops[output.value].update;
-    if (update && function.ops[update->destination()].consumed)
-      stays[output.value] = stays[update->destination()] = true;
+    const ir::Op& op = function.ops[output.value];
+    if (updates_callers_tensor(function, op))
+      stays[output.value] = stays[op.update.value().destination()] = true;
   }
   return stays;
 }

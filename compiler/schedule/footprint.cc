@@ -6,7 +6,6 @@
 #include <map>
 #include <ranges>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "compiler/ir/identity.h"
 #include "compiler/ir/text.h"
@@ -108,9 +107,8 @@ std::vector<PeakMemory> peak_memory(const ir::Program& program, std::span<const 
   return peaks;
 }
 
-void check_budget(const ir::Program& program, std::span<const Schedule> schedules,
-                  std::span<const MemoryPlan> plans, int device, int64_t budget) {
-  if (schedules.empty()) return;
+std::string explain_excess(const ir::Program& program, std::span<const Schedule> schedules,
+                           std::span<const MemoryPlan> plans, int device, int64_t budget) {
   std::vector<Footprint> footprints;
   const int64_t constants = constant_bytes(program, plans.first(schedules.size()))[device];
   for (size_t index = 0; index < schedules.size(); ++index) {
@@ -119,8 +117,6 @@ void check_budget(const ir::Program& program, std::span<const Schedule> schedule
                             sizes);
   }
   const auto worst = std::ranges::max_element(footprints, {}, &Footprint::per_call);
-  if (constants + worst->per_call() <= budget) return;
-
   const ir::Function& function = program.functions[worst - footprints.begin()];
   Footprint& footprint = *worst;
   std::vector<std::string> extents;
@@ -133,14 +129,14 @@ void check_budget(const ir::Program& program, std::span<const Schedule> schedule
     largest.push_back(fmt::format("\"{}\" ({}, {})", value_label(function, value),
                                   ir::to_string(function.ops[value].type), format_size(bytes)));
   }
-  fail(ErrorCode::kResourceExhausted,
-       "needs {}{}{}, but its budget is {}: {} of constants, {} of intermediate values, {}and {} "
-       "of inputs and outputs; the largest: {}",
-       format_size(constants + footprint.per_call()), extents.empty() ? "" : " at ",
-       fmt::join(extents, ", "), format_size(budget), format_size(constants),
-       format_size(footprint.arena),
-       footprint.scratch > 0 ? format_size(footprint.scratch) + " of scratch, " : "",
-       format_size(footprint.inputs_and_outputs), fmt::join(largest, ", "));
+  return fmt::format(
+      "needs {}{}{}, but its budget is {}: {} of constants, {} of intermediate values, {}and {} "
+      "of inputs and outputs; the largest: {}",
+      format_size(constants + footprint.per_call()), extents.empty() ? "" : " at ",
+      fmt::join(extents, ", "), format_size(budget), format_size(constants),
+      format_size(footprint.arena),
+      footprint.scratch > 0 ? format_size(footprint.scratch) + " of scratch, " : "",
+      format_size(footprint.inputs_and_outputs), fmt::join(largest, ", "));
 }
 
 }  // namespace plait::compiler

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,7 +12,7 @@
 
 namespace plait::compiler {
 
-// The extent at which budgets hold.
+// The extent at which budgets hold: the symbol's upper bound if it has one, and else the typical.
 int64_t budgeted_extent(const ir::Symbol& symbol);
 
 // Sizes are in bytes, and saturate.
@@ -35,7 +36,7 @@ inline constexpr std::string_view kAbsentScope = "$absent";
 // For each device, the bytes of all functions' constants. Those that the module shares count once.
 std::vector<int64_t> constant_bytes(const ir::Program& program, std::span<const MemoryPlan> plans);
 
-// What a budget must hold.
+// What a budget must hold. It leaves out what a function with control flow keeps between its calls.
 struct PeakMemory {
   int64_t constants = 0;
   int64_t call = 0;  // Of the function that needs most.
@@ -47,10 +48,8 @@ struct PeakMemory {
 std::vector<PeakMemory> peak_memory(const ir::Program& program, std::span<const Schedule> schedules,
                                     std::span<const MemoryPlan> plans);
 
-// Throws, saying what is needed and what is largest, unless all constants and one call of any
-// function fit in `budget` bytes on `device`. Symbols that have an upper bound are taken at that,
-// and the others as typical. `schedules` and `plans` have an entry for each function.
-void check_budget(const ir::Program& program, std::span<const Schedule> schedules,
-                  std::span<const MemoryPlan> plans, int device, int64_t budget);
+// For a device whose peak is past its budget: says what it needs, and which values are largest.
+std::string explain_excess(const ir::Program& program, std::span<const Schedule> schedules,
+                           std::span<const MemoryPlan> plans, int device, int64_t budget);
 
 }  // namespace plait::compiler

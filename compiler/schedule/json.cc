@@ -11,6 +11,7 @@
 #include "base/mapped_file.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "compiler/codegen/cpu_target.h"
 
 namespace plait::compiler {
 namespace {
@@ -49,7 +50,7 @@ class JsonChecker : public nlohmann::json_sax<nlohmann::json> {
                    const nlohmann::json::exception& error) override {
     std::string_view message = error.what();
     message.remove_prefix(message.find("] ") + 2);  // The exception's own name.
-    reject("is not JSON: {}", valid_utf8(std::string(message)));
+    reject("is not JSON: {}", valid_utf8(message));
   }
 
  private:
@@ -73,22 +74,19 @@ class JsonChecker : public nlohmann::json_sax<nlohmann::json> {
 
 }  // namespace
 
-nlohmann::json parse_json(std::string_view text) {
+JsonValue JsonValue::parse(std::string_view text, std::string_view what) {
+  if (const std::string_view kind = recognise_file(text); !kind.empty())
+    reject("is {}, not {}", kind, what);
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
       text.substr(0, 2).find('\0') != text.npos) {
     reject("seems to be UTF-16; save it as UTF-8");
   }
-  if (const std::string_view kind = recognise_file(text); !kind.empty()) {
-    reject("is {}, not JSON", kind);
-  }
   JsonChecker checker;
   nlohmann::json::sax_parse(text, &checker, nlohmann::json::input_format_t::json, /*strict=*/true,
                             /*ignore_comments=*/true);
-  return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-}
-
-JsonValue JsonValue::parse(std::string_view text) {
-  return {std::make_shared<nlohmann::json>(parse_json(text)), ""};
+  return {std::make_shared<nlohmann::json>(nlohmann::json::parse(
+              text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true)),
+          ""};
 }
 
 void JsonValue::refuse(std::string_view message) const {
@@ -97,20 +95,44 @@ void JsonValue::refuse(std::string_view message) const {
 
 void JsonValue::expect(bool holds, std::string_view wanted) const {
   if (holds) return;
-  refuse(fmt::format("expected {}, got {}", wanted,
-                     value_->is_array()    ? "a list"
-                     : value_->is_object() ? "an object"
-                                           : value_->dump()));
+  constexpr size_t kMostShown = 40;
+  const std::string got = value_->is_array() ? "a list"
+                          : value_->is_object()
+                              ? "an object"
+                              : value_->dump(-1, ' ', /*ensure_ascii=*/true).substr(0, kMostShown);
+  refuse(fmt::format("expected {}, got {}", wanted, got));
 }
+
+bool JsonValue::is_null() const { return value_->is_null(); }
 
 std::string JsonValue::text() const {
   expect(value_->is_string(), "a string");
   return value_->get<std::string>();
 }
 
-int64_t JsonValue::integer() const {
-  expect(value_->is_number_integer(), "a whole number");
+int64_t JsonValue::integer(int64_t least, int64_t most) const {
+  const bool wraps = value_->is_number_unsigned() && value_->get<uint64_t>() > INT64_MAX;
+  expect(value_->is_number_integer() && !wraps && least <= value_->get<int64_t>() &&
+             value_->get<int64_t>() <= most,
+         fmt::format("a whole number from {} to {}", least, most));
   return value_->get<int64_t>();
+}
+
+double JsonValue::number(std::string_view what, double least, double most) const {
+  expect(value_->is_number() && least <= value_->get<double>() && value_->get<double>() <= most,
+         fmt::format("{}, from {:g} to {:g}", what, least, most));
+  return value_->get<double>();
+}
+
+DeviceSpec JsonValue::device() const {
+  expect(value_->is_string(), R"(a device such as "cpu,threads=2")");
+  try {
+    DeviceSpec device = DeviceSpec::parse(text());
+    if (!device.arch.empty()) CpuTarget::variants(device.arch);  // Throws on an unknown name.
+    return device;
+  } catch (const Error& error) {
+    throw error.at(place_);
+  }
 }
 
 std::vector<JsonValue> JsonValue::elements() const {
@@ -132,12 +154,15 @@ std::vector<std::pair<std::string, JsonValue>> JsonValue::members() const {
 }
 
 void JsonValue::allow_keys(const std::vector<std::string>& keys) const {
-  for (const auto& [key, value] : members()) {
+  expect(value_->is_object(), "an object");
+  for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>()) {
     if (std::ranges::count(keys, key) > 0) continue;
     refuse(fmt::format("unknown key {}{}; the keys are {}", quote(key), suggestion(key, keys),
                        fmt::join(keys, ", ")));
   }
 }
+
+bool JsonValue::has(const std::string& key) const { return value_->contains(key); }
 
 std::optional<JsonValue> JsonValue::find(const std::string& key) const {
   expect(value_->is_object(), "an object");
@@ -152,11 +177,23 @@ JsonValue JsonValue::at(const std::string& key) const {
   return std::move(*value);
 }
 
-std::string valid_utf8(const std::string& text) {
-  if (std::ranges::all_of(text, [](unsigned char letter) { return letter < 0x80; })) return text;
-  return nlohmann::json::parse(json_string(text)).get<std::string>();
+void JsonValue::check_version(int newest) const {
+  const int64_t version = at("version").integer(1, INT32_MAX);
+  if (version <= newest) return;
+  fail(ErrorCode::kUnsupported,
+       "needs a Plait that reads version {} of its format, and Plait {} reads up to version {}",
+       version, PLAIT_VERSION, newest);
 }
 
-std::string json_string(const std::string& text) { return json_quote(text); }
+std::string valid_utf8(std::string_view text) {
+  std::string valid;
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    const bool is_malformed = character.code == Character::kMalformed;
+    valid += is_malformed ? "\uFFFD" : text.substr(0, character.length);
+    text.remove_prefix(character.length);
+  }
+  return valid;
+}
 
 }  // namespace plait::compiler

@@ -10,28 +10,37 @@
 #include <utility>
 #include <vector>
 
+#include "base/device_spec.h"
+
 namespace plait::compiler {
 
-// Takes comments and a byte-order mark. Refuses a key that an object repeats.
-nlohmann::json parse_json(std::string_view text);
-
-// A value in a document. Each accessor throws if the value is of another type.
+// A value in a document. Each accessor throws if the value is of another type, or out of range.
 class JsonValue {
  public:
-  static JsonValue parse(std::string_view text);
+  // Takes comments and a byte-order mark, and refuses a key that an object repeats. `what` is the
+  // kind of file that is expected, such as "a plan".
+  static JsonValue parse(std::string_view text, std::string_view what);
 
   // Throws, with the way to this value in front, such as `functions[0].name`.
   [[noreturn]] void refuse(std::string_view message) const;
 
+  bool is_null() const;
   std::string text() const;
-  int64_t integer() const;
+  int64_t integer(int64_t least, int64_t most) const;
+  // `what` is its unit, such as "a time in seconds".
+  double number(std::string_view what, double least, double most) const;
+  DeviceSpec device() const;  // As --device takes it.
   std::vector<JsonValue> elements() const;
   std::vector<std::pair<std::string, JsonValue>> members() const;
 
   // Throws if the object has any other key.
   void allow_keys(const std::vector<std::string>& keys) const;
+  bool has(const std::string& key) const;  // False for all but objects.
   std::optional<JsonValue> find(const std::string& key) const;
   JsonValue at(const std::string& key) const;
+
+  // Throws unless the object's "version" is one from 1 to `newest`.
+  void check_version(int newest) const;
 
  private:
   JsonValue(std::shared_ptr<const nlohmann::json> value, std::string place)
@@ -43,9 +52,7 @@ class JsonValue {
   std::string place_;
 };
 
-// With U+FFFD for each byte that is not UTF-8.
-std::string valid_utf8(const std::string& text);
-// The same, as a JSON string.
-std::string json_string(const std::string& text);
+// With U+FFFD for each byte that is not UTF-8, as it would be read back from JSON.
+std::string valid_utf8(std::string_view text);
 
 }  // namespace plait::compiler

@@ -8,7 +8,7 @@ namespace plait::compiler {
 // for every shape, and whether each transfer copies or not.
 MemoryPlan plan_memory(const ir::Function& function, const Schedule& schedule);
 
-// The values that a partition writes which need an allocation of their own.
+// The values that a partition or a collective writes which need an allocation of their own.
 std::vector<ir::ValueId> allocated_apart(const ir::Function& function, const Schedule& schedule,
                                          const MemoryPlan& plan, const Step& step);
 

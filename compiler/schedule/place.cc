@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/schedule/chains.h"
 #include "compiler/schedule/dataflow.h"
 #include "compiler/schedule/first_guesses.h"
 #include "compiler/schedule/placement_search.h"
@@ -138,8 +139,8 @@ void keep_with_readers(const ir::Function& function, std::span<const ir::Dispatc
   for (size_t index = 0; index < dispatches.size(); ++index) {
     const ir::ValueId value = dispatches[index].ops[0];
     const ir::Op& op = function.ops[value];
-    if (!op.update || op.device || !returned[value] ||
-        !function.ops[op.update->destination()].consumed || flow.consumers[index].empty()) {
+    if (op.device || !returned[value] || !updates_callers_tensor(function, op) ||
+        flow.consumers[index].empty()) {
       continue;
     }
     const int reader = std::ranges::max(flow.consumers[index], {},
@@ -190,11 +191,6 @@ std::string_view describe(Reason reason) {
     case Reason::kPiece: return "this device's piece in the mesh";
   }
   PLAIT_UNREACHABLE();
-}
-
-std::vector<Reason> place(ir::Function& function, int device_count, const Placement& placement) {
-  const std::vector<DeviceSpec> devices(device_count, {.kinds = {"cpu"}});
-  return place(function, built_in_profile(devices, device_count), placement, {});
 }
 
 std::vector<Reason> place(ir::Function& function, const Profile& profile,

@@ -54,11 +54,9 @@ enum class Reason : uint8_t {
 // A few words for people, such as "pinned".
 std::string_view describe(Reason reason);
 
-// Gives each op that runs on a device one below `device_count`, a whole dispatch at a time. An op
-// that is pinned to device S gets S mod `device_count`. Returns a reason for each of
+// Gives each op that runs on a device one of the profile's N devices, a whole dispatch at a time.
+// An op that is pinned to device S gets S mod N. Returns a reason for each of
 // ir::dispatches_of(function), as that is before the pass "pack" adds to them.
-std::vector<Reason> place(ir::Function& function, int device_count, const Placement& placement);
-// The same, on devices that may differ. The other takes them to be like CPUs, of a core each.
 std::vector<Reason> place(ir::Function& function, const Profile& profile,
                           const Placement& placement, const Goal& goal);
 

@@ -17,6 +17,9 @@ namespace {
 
 // What each device after the first must gain, since predictions err.
 constexpr double kGainPerDevice = 0.02;
+// What a call must save by leaving one device, since the others may be asleep. A model of 34 µs
+// that was spread for a smaller predicted gain took about 42.
+constexpr double kLeastSecondsSaved = 10e-6;
 // Among placements of like throughput, these pick one that needs few calls in flight.
 constexpr double kGainPerDoubling = 0.02;  // Of the partitions.
 constexpr double kWeightOfLatency = 0.01;
@@ -174,7 +177,8 @@ class PlacementSearch {
     }
     const Assignment& single = std::ranges::min_element(singles, {}, &Candidate::score)->devices;
 
-    Candidate best = {predicted(single), single};
+    const Candidate alone = {predicted(single), single};
+    Candidate best = alone;
     std::vector<Assignment> judged = {single};
     for (Candidate& candidate : refined_guesses(singles)) {
       if (std::ranges::find(judged, candidate.devices) != judged.end()) continue;
@@ -185,10 +189,22 @@ class PlacementSearch {
     refine(
         best, [&](const Assignment& devices) { return predicted(devices); },
         std::min(kMostTrials, kMostPartitioned / std::ssize(function_.ops)));
+    if (gains_too_little(best, alone.score)) best = alone;
     return {best.devices, reasons_for(best.devices, singles)};
   }
 
  private:
+  static bool is_on_one_device(const Assignment& devices) {
+    return std::ranges::count(devices, devices[0]) == std::ssize(devices);
+  }
+
+  bool gains_too_little(const Candidate& best, Score alone) const {
+    const bool has_pins = std::ssize(movable_) < graph_.task_count();
+    if (!for_latency_ || has_pins || is_on_one_device(best.devices)) return false;
+    alone.seconds -= kLeastSecondsSaved;
+    return !best.score.beats(alone);
+  }
+
   Score score_of(const Assignment& devices, double latency, double seconds_per_request,
                  int64_t partitions) const {
     std::vector<bool> used(graph_.profile.size());
@@ -276,7 +292,7 @@ class PlacementSearch {
         singles, {}, [](const Candidate& single) { return single.score.seconds; });
     const bool forced_off = fastest->score.padding_over_budget > 0 &&
                             fastest->score.seconds <= estimate(devices).seconds;
-    const bool on_one = std::ranges::count(devices, devices[0]) == std::ssize(devices);
+    const bool on_one = is_on_one_device(devices);
     const auto reason_for = [&](int task) {
       if (forced_off && devices[task] != fastest->devices[task]) return Reason::kBudget;
       if (on_one) return Reason::kOneDevice;

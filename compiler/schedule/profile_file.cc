@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/error.h"
@@ -22,139 +21,68 @@ constexpr int kProfileVersion = 1;
 constexpr double kMostSeconds = 1e3;
 constexpr double kMostRate = 1e30;
 // Each device has a link from each other.
-constexpr size_t kMostClusterDevices = 4096;
+constexpr int64_t kMostClusterDevices = 4096;
 
-// A value of the file, and the way to it.
-class ProfileField {
- public:
-  ProfileField(const nlohmann::json& value, std::string path)
-      : value_(value), path_(std::move(path)) {}
+double read_seconds(const JsonValue& value) {
+  return value.number("a time in seconds", 0, kMostSeconds);
+}
 
-  ProfileField operator[](const std::string& key) const {
-    if (!value_.is_object()) expected("an object");
-    const std::string path = path_.empty() ? key : path_ + "." + key;
-    if (!value_.contains(key)) reject("{} is missing", path);
-    return {value_[key], path};
-  }
+double read_rate(const JsonValue& value) { return value.number("a rate per second", 1, kMostRate); }
 
-  void allow_only(const std::vector<std::string>& keys) const {
-    if (!value_.is_object()) expected("an object");
-    for (const auto& item : value_.items()) {
-      if (std::ranges::count(keys, item.key()) != 0) continue;
-      complain(fmt::format("unknown field {}{}", quote(item.key()), suggestion(item.key(), keys)));
-    }
-  }
+LinkProfile read_link(const JsonValue& object) {
+  object.allow_keys({"latency", "bandwidth"});
+  LinkProfile link = {.latency = read_seconds(object.at("latency"))};
+  if (!object.at("bandwidth").is_null()) link.bandwidth = read_rate(object.at("bandwidth"));
+  return link;
+}
 
-  std::vector<ProfileField> elements() const {
-    if (!value_.is_array()) expected("a list");
-    std::vector<ProfileField> fields;
-    for (const nlohmann::json& element : value_) {
-      fields.emplace_back(element, fmt::format("{}[{}]", path_, fields.size()));
-    }
-    return fields;
-  }
+// How many of its kind a host or a device stands for.
+int64_t read_count(const JsonValue& object) {
+  return object.has("count") ? object.at("count").integer(1, kMostClusterDevices) : 1;
+}
 
-  bool has(const std::string& key) const { return value_.contains(key); }
+std::string read_host_name(const JsonValue& host) {
+  std::string name = host.has("name") ? host.at("name").text() : "host";
+  if (name.empty() || name.find_first_of("=,") != name.npos)
+    host.at("name").refuse("expected a name without commas or equals signs, got " + quote(name));
+  return name;
+}
 
-  // Of an object, which stands for this many of its kind.
-  size_t count() const {
-    if (!has("count")) return 1;
-    const ProfileField field = (*this)["count"];
-    if (!field.value_.is_number_unsigned() || field.value_ < 1 ||
-        field.value_ > kMostClusterDevices) {
-      field.expected(fmt::format("a whole number from 1 to {}", kMostClusterDevices));
-    }
-    return field.value_.get<size_t>();
-  }
-
-  std::string name() const {
-    const std::string text = value_.is_string() ? value_.get<std::string>() : "";
-    if (text.empty() || text.find_first_of("=,") != text.npos)
-      expected("a name without commas or equals signs");
-    return text;
-  }
-
-  std::string spec() const {
-    if (!value_.is_string()) expected("a device such as \"cpu,threads=2\"");
-    return checked_spec(value_.get<std::string>());
-  }
-
-  // Of a device that this field describes.
-  std::string checked_spec(const std::string& text) const {
-    try {
-      return DeviceSpec::parse(text).to_string();
-    } catch (const Error& error) {
-      throw error.at(path_);
-    }
-  }
-
-  double seconds() const { return number("a time in seconds", 0, kMostSeconds); }
-  double rate() const { return number("a rate per second", 1, kMostRate); }
-  double rate_or(const std::string& key, double otherwise) const {
-    return has(key) ? (*this)[key].rate() : otherwise;
-  }
-
-  LinkProfile link() const {
-    allow_only({"latency", "bandwidth"});
-    LinkProfile link = {.latency = (*this)["latency"].seconds()};
-    const ProfileField bandwidth = (*this)["bandwidth"];
-    if (!bandwidth.value_.is_null()) link.bandwidth = bandwidth.rate();
-    return link;
-  }
-
-  [[noreturn]] void complain(std::string_view problem) const {
-    reject("{}{}{}", path_, path_.empty() ? "" : ": ", problem);
-  }
-
-  [[noreturn]] void expected(std::string_view what) const {
-    const std::string got = value_.is_array()    ? "a list"
-                            : value_.is_object() ? "an object"
-                                                 : value_.dump(-1, ' ', true).substr(0, 40);
-    complain(fmt::format("expected {}, got {}", what, got));
-  }
-
- private:
-  double number(std::string_view what, double least, double most) const {
-    if (!value_.is_number() || value_.get<double>() < least || value_.get<double>() > most) {
-      expected(fmt::format("{}, from {:g} to {:g}", what, least, most));
-    }
-    return value_.get<double>();
-  }
-
-  const nlohmann::json& value_;
-  std::string path_;
-};
-
-// All but its links. The field may also have the key `extra`.
-DeviceProfile read_speeds(const ProfileField& field, const std::string& extra) {
-  field.allow_only({"spec", "product_rate", "small_product_rate", "other_rate", "stream_rate",
-                    "bandwidth", "launch", "submit", "host", extra});
-  DeviceProfile device = {.spec = field["spec"].spec(),
-                          .product_rate = field["product_rate"].rate(),
-                          .other_rate = field["other_rate"].rate(),
-                          .bandwidth = field["bandwidth"].rate(),
-                          .launch = field["launch"].seconds(),
-                          .submit = field["submit"].seconds(),
-                          .host = field["host"].link()};
-  device.is_gpu = DeviceSpec::parse(device.spec).kinds.front() != "cpu";
-  device.small_product_rate = field.rate_or("small_product_rate", device.product_rate);
-  device.stream_rate = field.rate_or("stream_rate", device.bandwidth);
+// All but its links. The object may also have the key `extra`.
+DeviceProfile read_speeds(const JsonValue& object, const std::string& extra) {
+  object.allow_keys({"spec", "product_rate", "small_product_rate", "other_rate", "stream_rate",
+                     "bandwidth", "launch", "submit", "host", extra});
+  const DeviceSpec spec = object.at("spec").device();
+  DeviceProfile device = {.spec = spec.to_string(),
+                          .is_gpu = spec.kinds.front() != "cpu",
+                          .product_rate = read_rate(object.at("product_rate")),
+                          .other_rate = read_rate(object.at("other_rate")),
+                          .bandwidth = read_rate(object.at("bandwidth")),
+                          .launch = read_seconds(object.at("launch")),
+                          .submit = read_seconds(object.at("submit")),
+                          .host = read_link(object.at("host"))};
+  const auto rate_or = [&](const std::string& key, double otherwise) {
+    return object.has(key) ? read_rate(object.at(key)) : otherwise;
+  };
+  device.small_product_rate = rate_or("small_product_rate", device.product_rate);
+  device.stream_rate = rate_or("stream_rate", device.bandwidth);
   return device;
 }
 
-DeviceProfile read_device(const ProfileField& field, size_t device_count) {
-  DeviceProfile device = read_speeds(field, "links");
-  for (const ProfileField& link : field["links"].elements()) device.links.push_back(link.link());
+DeviceProfile read_device(const JsonValue& object, size_t device_count) {
+  DeviceProfile device = read_speeds(object, "links");
+  const JsonValue links = object.at("links");
+  for (const JsonValue& link : links.elements()) device.links.push_back(read_link(link));
   if (device.links.size() != device_count) {
-    field["links"].complain(fmt::format("expected one for each of the {} devices, got {}",
-                                        device_count, device.links.size()));
+    links.refuse(fmt::format("expected one for each of the {} devices, got {}", device_count,
+                             device.links.size()));
   }
   return device;
 }
 
-std::vector<ProfileField> some_elements(const ProfileField& list) {
-  std::vector<ProfileField> elements = list.elements();
-  if (elements.empty()) list.complain("the list is empty");
+std::vector<JsonValue> some_elements(const JsonValue& list) {
+  std::vector<JsonValue> elements = list.elements();
+  if (elements.empty()) list.refuse("the list is empty");
   return elements;
 }
 
@@ -167,44 +95,50 @@ struct Cluster {
 };
 
 // Devices are numbered within their host: by name, and GPUs by kind for their indices.
-void add_host(const ProfileField& host, const std::string& name, Cluster& cluster) {
+void add_host(const JsonValue& host, const std::string& name, Cluster& cluster) {
   const size_t first = cluster.devices.size();
   std::map<std::string, int> named;
   std::map<std::string, int> next_index;
-  for (const ProfileField& field : some_elements(host["devices"])) {
-    DeviceProfile device = read_speeds(field, "count");
+  for (const JsonValue& entry : some_elements(host.at("devices"))) {
+    DeviceProfile device = read_speeds(entry, "count");
     device.machine = static_cast<int>(cluster.links.size());
     const DeviceSpec given = DeviceSpec::parse(device.spec);
     const std::string& stem = given.name.empty() ? given.kinds[0] : given.name;
     int& index = next_index[given.kinds[0]];
     index = given.index.value_or(index);
-    for (size_t count = field.count(); count > 0; --count) {
-      if (cluster.devices.size() == kMostClusterDevices)
-        field.complain(fmt::format("a cluster has at most {} devices", kMostClusterDevices));
+    for (int64_t count = read_count(entry); count > 0; --count) {
+      if (std::ssize(cluster.devices) == kMostClusterDevices)
+        entry.refuse(fmt::format("a cluster has at most {} devices", kMostClusterDevices));
       DeviceSpec spec = given;
       spec.name = fmt::format("{}.{}{}", name, stem, named[stem]++);
       if (device.is_gpu) spec.index = index++;
       if (!cluster.names.insert(spec.name).second)
-        field.complain(fmt::format("an earlier device is also named {}", quote(spec.name)));
-      device.spec = field.checked_spec(spec.to_string());
+        entry.refuse(fmt::format("an earlier device is also named {}", quote(spec.name)));
+      device.spec = spec.to_string();
+      try {
+        DeviceSpec::parse(device.spec);  // The index may have counted past its limit.
+      } catch (const Error& error) {
+        entry.refuse(error.what());
+      }
       cluster.devices.push_back(device);
     }
   }
-  const bool needs_link = cluster.devices.size() > first + 1;
-  cluster.links.push_back(needs_link || host.has("link") ? host["link"].link() : LinkProfile());
+  const bool has_link = cluster.devices.size() > first + 1 || host.has("link");
+  cluster.links.push_back(has_link ? read_link(host.at("link")) : LinkProfile());
 }
 
-Cluster read_cluster(const ProfileField& root) {
-  root.allow_only({"format", "version", "hosts", "network"});
+Cluster read_cluster(const JsonValue& root) {
+  root.allow_keys({"format", "version", "hosts", "network"});
   Cluster cluster;
   std::map<std::string, int> named;
-  for (const ProfileField& host : some_elements(root["hosts"])) {
-    host.allow_only({"name", "count", "link", "devices"});
-    const std::string stem = host.has("name") ? host["name"].name() : "host";
-    for (size_t count = host.count(); count > 0; --count)
+  for (const JsonValue& host : some_elements(root.at("hosts"))) {
+    host.allow_keys({"name", "count", "link", "devices"});
+    const std::string stem = read_host_name(host);
+    for (int64_t count = read_count(host); count > 0; --count)
       add_host(host, fmt::format("{}{}", stem, named[stem]++), cluster);
   }
-  if (cluster.links.size() > 1 || root.has("network")) cluster.network = root["network"].link();
+  if (cluster.links.size() > 1 || root.has("network"))
+    cluster.network = read_link(root.at("network"));
   return cluster;
 }
 
@@ -272,24 +206,14 @@ std::vector<size_t> entries_for(std::span<const DeviceSpec> devices, const Profi
 }
 
 // Checks its format and its version.
-nlohmann::json parse_profile_json(std::string_view text) {
-  const std::string_view kind = recognise_file(text);
-  if (text.find('\0') != text.npos && !kind.empty()) reject("is {}, not a profile", kind);
-  nlohmann::json json = parse_json(text);
-  if (!json.is_object() || !json.contains("format") || json["format"] != kProfileFormat) {
+JsonValue parse_profile_json(std::string_view text) {
+  JsonValue root = JsonValue::parse(text, "a profile");
+  if (!root.has("format") || root.at("format").text() != kProfileFormat) {
     reject(R"(is not a profile, which has "format": "{}"; plait-calibrate writes one)",
            kProfileFormat);
   }
-  const ProfileField root(json, "");
-  const ProfileField version = root["version"];
-  if (!json["version"].is_number_unsigned() || json["version"] == 0) {
-    version.expected("a whole number from 1");
-  }
-  if (json["version"] != kProfileVersion) {
-    fail(ErrorCode::kUnsupported, "has version {}, but this Plait reads only version {}",
-         json["version"].dump(), kProfileVersion);
-  }
-  return json;
+  root.check_version(kProfileVersion);
+  return root;
 }
 
 }  // namespace
@@ -325,13 +249,12 @@ std::string to_json(const Profile& profile) {
 }
 
 Profile parse_profile(std::string_view text) {
-  const nlohmann::json json = parse_profile_json(text);
-  const ProfileField root(json, "");
+  const JsonValue root = parse_profile_json(text);
   if (root.has("hosts")) return link_up(read_cluster(root));
-  root.allow_only({"format", "version", "devices"});
-  const std::vector<ProfileField> devices = some_elements(root["devices"]);
+  root.allow_keys({"format", "version", "devices"});
+  const std::vector<JsonValue> devices = some_elements(root.at("devices"));
   Profile profile;
-  for (const ProfileField& device : devices) profile.push_back(read_device(device, devices.size()));
+  for (const JsonValue& device : devices) profile.push_back(read_device(device, devices.size()));
   return profile;
 }
 
@@ -360,8 +283,7 @@ Profile read_profile(const std::string& path, std::span<const DeviceSpec> device
 std::vector<DeviceSpec> read_cluster_devices(const std::string& path) {
   const MappedFile file(path);
   try {
-    const nlohmann::json json = parse_profile_json(file.text());
-    const ProfileField root(json, "");
+    const JsonValue root = parse_profile_json(file.text());
     std::vector<DeviceSpec> devices;
     if (!root.has("hosts")) return devices;
     for (const DeviceProfile& device : read_cluster(root).devices)

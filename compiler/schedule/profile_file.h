@@ -13,7 +13,7 @@ namespace plait::compiler {
 
 std::string to_json(const Profile& profile);
 
-// Throws, naming the field at fault, or the line and the column.
+// Throws, naming the key at fault, or the line and the column.
 Profile parse_profile(std::string_view text);
 
 // The part of `measured` that is about `devices`, in their order. Each takes an entry that has its

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace plait::compiler {
 namespace {
@@ -82,6 +83,10 @@ SizesAtShapes::Values SizesAtShapes::values(const ir::Expr& dimension) {
       result[shape] = shapes_[shape].value(dimension);
   }
   return known_[dimension] = result;
+}
+
+std::string format_bytes(double bytes) {
+  return format_size(static_cast<int64_t>(std::min(bytes, 0x1p62)));
 }
 
 std::vector<ir::Expr> bytes_of_values(const ir::Function& function) {

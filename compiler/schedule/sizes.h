@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "compiler/ir/program.h"
@@ -43,6 +44,9 @@ class SizesAtShapes {
   std::vector<Sizes> shapes_;
   ir::ExprMap<Values> known_;
 };
+
+// format_size() of what Sizes::bytes gives.
+std::string format_bytes(double bytes);
 
 // TensorType::bytes() of each value, built once for each distinct type.
 std::vector<ir::Expr> bytes_of_values(const ir::Function& function);

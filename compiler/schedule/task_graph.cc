@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/kernel_abi.h"
+#include "compiler/schedule/chains.h"
 #include "compiler/schedule/collective_cost.h"
 #include "compiler/schedule/cost_model.h"
 #include "compiler/schedule/footprint.h"
@@ -82,8 +83,9 @@ TaskGraph::TaskGraph(const ir::Function& function, std::span<const ir::Dispatch>
   const ir::Collectives collectives = ir::collectives_of(function);
   for (const ir::Dispatch& dispatch : dispatches) {
     const Demand demand(function, dispatch, typical);
+    const ir::Op& first = function.ops[dispatch.ops[0]];
     Task task;
-    if (const auto pin = function.ops[dispatch.ops[0]].device) task.pin = *pin % device_count();
+    if (first.device) task.pin = *first.device % device_count();
     for (const ir::ValueId value : dispatch.reads) {
       // Products get a copy of their own of a weight that is also read as it is.
       const bool will_be_packed = demand.products > 0 && function.ops[value].is_constant();
@@ -91,13 +93,13 @@ TaskGraph::TaskGraph(const ir::Function& function, std::span<const ir::Dispatch>
     }
     for (const ir::ValueId value : dispatch.writes) task.writes.push_back(use(value, plain[value]));
     // What is updated for the caller stays on its device, and need not come or go.
-    if (const auto& update = function.ops[dispatch.ops[0]].update;
-        update && returned[dispatch.ops[0]] && function.ops[update->destination()].consumed) {
-      buffers[use(update->destination(), plain[update->destination()])].bytes = 0;
+    if (returned[dispatch.ops[0]] && updates_callers_tensor(function, first)) {
+      const ir::ValueId destination = first.update.value().destination();
+      buffers[use(destination, plain[destination])].bytes = 0;
       buffers[task.writes[0]].bytes = 0;
     }
     for (const DeviceProfile& device : profile) task.seconds.push_back(demand.seconds_on(device));
-    if (const std::optional<ir::Member>& member = function.ops[dispatch.ops[0]].member) {
+    if (const std::optional<ir::Member>& member = first.member) {
       if (member->place == 0) {
         const ir::ValueId whole = member->collective;
         std::ranges::fill(task.seconds, collective_seconds(function, whole, collectives.at(whole),

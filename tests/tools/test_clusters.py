@@ -179,13 +179,17 @@ def test_a_device_is_charged_only_for_its_rows_of_an_input(plan_only, saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c.pop("network"), "network is missing"),
-        (lambda c: c["hosts"][0].pop("link"), "hosts[0].link is missing"),
+        (lambda c: c.pop("network"), 'the key "network" is missing'),
+        (lambda c: c["hosts"][0].pop("link"), 'hosts[0]: the key "link" is missing'),
         (lambda c: c["hosts"][0].update(count=0), "hosts[0].count: expected a whole number"),
         (lambda c: c["hosts"][0].update(count=4096), "a cluster has at most 4096 devices"),
         (lambda c: c["hosts"][1].update(name="a=b"), "hosts[1].name: expected a name"),
         (lambda c: c["hosts"][1].update(devices=[]), "hosts[1].devices: the list is empty"),
         (lambda c: c["hosts"][1].update(cuont=2), '"cuont" (did you mean "count"?)'),
+        (
+            lambda c: c["hosts"][1]["devices"][0].update(spec="cpu,arch=z80"),
+            'hosts[1].devices[0].spec: unknown arch "z80"',
+        ),
         (
             lambda c: c["hosts"][0]["devices"][0].update(spec="cuda:1023"),
             'hosts[0].devices[0]: device "host0.cuda1=cuda:1024": the index must be',
@@ -202,7 +206,9 @@ def test_a_bad_cluster_is_refused_with_the_place(error_of, saved, change, messag
     cluster = copy.deepcopy(CLUSTER)
     change(cluster)
     flags = ["--plan-only", f"--profile={saved('cluster.json', cluster)}"]
-    assert message in error_of("plait-compile", saved("hop.pir", HOP.format(1)), *flags)
+    said = error_of("plait-compile", saved("hop.pir", HOP.format(1)), *flags)
+    assert "cluster.json: " in said
+    assert message in said
 
 
 def test_the_sample_has_64_cards(plan_only, saved):

@@ -77,11 +77,12 @@ def test_the_program_after_any_pass_compiles_onward(
         check_layers(compile_model(layers.parent / f"elsewhere/{name}.pir", *TWO_DEVICES))
 
 
-def test_the_same_model_gives_the_same_bytes(compile_model, layers, tmp_path):
+def test_the_same_model_gives_the_same_bytes(compile_model, run_tool, layers, tmp_path):
     flags = (*TWO_DEVICES, "--placement=random:3")
     first = compile_model(layers, *flags)
-    second = compile_model(shutil.copy(layers, tmp_path / "other.onnx"), *flags)
-    assert first.read_bytes() == second.read_bytes()
+    shutil.copy(layers, tmp_path / "other.onnx")
+    run_tool("plait-compile", "other.onnx", "-o", "other.plait", *flags, cwd=tmp_path)
+    assert first.read_bytes() == (tmp_path / "other.plait").read_bytes()
 
 
 def test_contents_count_for_more_than_names(
@@ -217,6 +218,7 @@ def test_opt_runs_just_the_passes_named(run_tool, negate):
         (["partition"], '"y" is on device 1, but the last is 0'),
         (["pack"], '"y" is on device 1, but the last is 0'),
         (["plan-memory"], 'must come right after "partition"'),
+        (["place", "partition", "choose-shardings", "plan-memory"], "must come right after"),
         (["form-dispatches", "fuse"], "needs a program without dispatches"),
     ],
 )

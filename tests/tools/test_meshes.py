@@ -166,6 +166,13 @@ def test_a_plan_keeps_the_choice(compile_model, error_of, profile_of, decoder, t
     followed = json.loads((tmp_path / "new.json").read_text())
     assert followed["chosen_shardings"] == plan["chosen_shardings"]
 
+    # An error has the place in the file, whatever was passed over before it.
+    stray = moved[0] | {"sharding": moved[0]["sharding"] | {"on": ["a", "b"]}}
+    chosen = [moved[0] | {"node": "gone"}, stray]
+    path.write_text(json.dumps(plan | {"plait": "0.0.1", "chosen_shardings": chosen}))
+    message = error_of("plait-compile", decoder, "-o", tmp_path / "m", f"--placement={path}")
+    assert 'chosen_shardings[1]: there is no device "a"' in message
+
     plan["chosen_shardings"][2]["op"] = 10**6
     path.write_text(json.dumps(plan))
     message = error_of("plait-compile", decoder, "-o", tmp_path / "m", f"--placement={path}")

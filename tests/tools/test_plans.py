@@ -10,12 +10,14 @@ import numpy as np
 import onnx
 import pytest
 
+from benchmarks import models
 from tests.onnx.graphs import make_model, pin, weights
 
 DEVICES = ("--device=near=cpu,threads=1", "--device=far=cpu,threads=1,memory=private")
 NODES = "a = MatMul(x, w); b = Neg(a); c = Relu(b); y = MatMul(c, w)"
 NAMES = ("first/MatMul", "first/Neg", "zweite/größer 層", "last/MatMul")
 W = weights(8, 8)
+STRAY = {"device": "fra", "nodes": []}
 
 
 def layers(names=NAMES, nodes=NODES, w=W, **stages):
@@ -123,7 +125,20 @@ def test_a_plan_from_a_windows_editor_reads_the_same(compile_model, placement):
         ({"pins": {"*Neg": "far", "first/*": "near"}}, 'but the pin "*Neg" puts it on "far"'),
         ({"pins": {"last/*": "near"}}, '"last/MatMul" on "near", but the program puts it on "far"'),
         ({"pin": {}}, 'unknown key "pin" (did you mean "pins"?)'),
-        ({"version": 2}, "is a plan of version 2"),
+        ({"version": 2, "new": 1}, "needs a Plait that reads version 2 of its format"),
+        ({"version": 2**64 - 1}, "version: expected a whole number from 1 to"),
+        ({"plait": "99.0", "new": 1}, "digest (the plan is from Plait 99.0)"),
+        ({"format": "plait-profile"}, "a profile goes to --profile"),
+        ({"flags": ["--no-sharding", "--no-wino"]}, 'flags[1]: a plan has no flag "--no-wino"'),
+        ({"flags": ["--weights=f8"]}, 'flags[0]: expected f32, f16 or int8, got "f8"'),
+        ({"flags": ["--weights=f16", "--arithmetic=bf16"]}, "flags[1]: --weights and"),
+        ({"devices": ["near=cpu", "far=cpu,arch=z80"]}, 'devices[1]: unknown arch "z80"'),
+        ({"dimensions": ["rows=1..8", "rows"]}, "dimensions[1]: expected NAME=N"),
+        ({"dimensions": ["rows=1..8", "rows=2"]}, 'dimensions[1]: names "rows" again'),
+        (
+            {"plait": "0.0.1", "functions": [{"name": "", "dispatches": [STRAY]}]},
+            'functions[0].dispatches[0]: there is no device "fra"',
+        ),
         ({"devices": ["near=cpu", "far=cuda"]}, "devices: the plan is for near=cpu, far=cuda, but"),
         ({"devices": ["tpu"]}, "devices[0]: "),
         ({"dimensions": ["rows=1..4"]}, "dimensions: the plan is for [rows=1..4], but"),
@@ -154,6 +169,67 @@ def test_a_plan_from_another_release_is_followed_by_its_nodes(planned, placement
     _, followed = planned(layers(), placement(plan))
     assert homes(followed) == wanted | {NAMES[1]: "far"}
     assert "another model" in refusal(layers("abcd"), placement(plan))
+
+
+def test_another_release_may_have_pinned_work_elsewhere(planned, placement):
+    _, plan = planned(layers(y=1), *DEVICES)
+    dispatches_of(plan)[-1]["device"] = "near"
+    _, followed = planned(layers(y=1), placement(plan | {"plait": "0.0.1"}))
+    assert homes(followed)[NAMES[3]] == "far"
+
+
+def test_another_release_may_have_had_work_for_more_nodes(planned, placement, run_tool, tmp_path):
+    gone = {"axis": 0, "on": ["near", "far"]}
+    plan = {"version": 1, "plait": "0.0.1", "pins": {"*Neg": "far", "old": "far"}}
+    flag = placement(plan | {"shardings": {"older": gone}})
+    onnx.save(layers(), tmp_path / "model.onnx")
+    said = run_tool("plait-compile", tmp_path / "model.onnx", "--plan-only", *DEVICES, flag).stderr
+    assert 'pins["old"] now matches no work' in said
+    assert 'shardings["older"] now matches no work' in said
+    module, followed = planned(layers(), *DEVICES, flag)
+    assert (followed["pins"], followed["shardings"]) == ({"*Neg": "far"}, {})
+    assert planned(layers(), placement(followed))[0].read_bytes() == module.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ([], ["--optimize-for=throughput", "--no-sharding", "--weights=int8"]),
+        (["--optimize-for=latency", "--weights=f32"], ["--optimize-for=latency", "--no-sharding"]),
+    ],
+)
+def test_a_plan_s_flags_apply_unless_others_are_given(planned, placement, given, expected):
+    flags = ["--weights=int8", "--optimize-for=throughput", "--no-sharding"]
+    _, followed = planned(layers(), placement({"version": 1, "flags": flags}), *given)
+    assert followed["flags"] == ["--placement=PLAN", *expected]
+
+
+@pytest.mark.parametrize(
+    ("key", "entry"),
+    [
+        ("dimensions", "cols=2"),
+        ("dimensions", "cols=2..4"),
+        ("flags", "--donate=z"),
+        ("flags", "--state=z:y"),
+    ],
+)
+def test_an_error_says_if_the_plan_gave_the_flag(refusal, placement, key, entry):
+    message = refusal(layers(), placement({"version": 1, key: [entry]}))
+    assert re.search(rf"comes from the {key} of .*given.json\)$", message)
+
+
+def test_a_name_that_looks_like_a_flag_stays_a_name(planned, placement):
+    model = layers()
+    model.graph.input[0].name = model.graph.node[0].input[0] = "x --weights=int8"
+    module, plan = planned(model, "--donate=x --weights=int8")
+    assert planned(model, placement(plan))[0].read_bytes() == module.read_bytes()
+
+
+def test_the_page_describes_every_key(planned):
+    page = (models.ROOT / "docs" / "plans.md").read_text()
+    _, plan = planned(layers(), *DEVICES, "--dim=rows=1..8")
+    keys = set(re.findall(r'"(\w+)":', json.dumps(plan))) - {"near", "far", "rows"}
+    assert [key for key in keys if f"`{key}`" not in page] == []
 
 
 def test_a_written_plan_is_never_bent(planned, placement, refusal):

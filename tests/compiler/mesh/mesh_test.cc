@@ -179,7 +179,7 @@ TEST(Meshes, TakeTheFastestDevicesInTheirOwnOrder) {
 TEST(MeshSearch, SplitsColumnsInProportionToSpeedAndLeavesOutASlowDevice) {
   ir::Program program = program_of(kFeedForward);
   const Profile profile = devices_of_speeds({3, 0.001, 1});
-  const std::vector<Proposal> proposals = propose_meshes(program, profile, latency_on(profile));
+  const std::vector<Proposal> proposals = MeshSearch(program, profile).propose(latency_on(profile));
   ASSERT_FALSE(proposals.empty());
   ASSERT_EQ(proposals[0].seeds[0].size(), 1);
   const auto& [value, sharding] = proposals[0].seeds[0][0];
@@ -189,13 +189,14 @@ TEST(MeshSearch, SplitsColumnsInProportionToSpeedAndLeavesOutASlowDevice) {
 
 TEST(MeshSearch, SplitsNothingOverSlowLinks) {
   const Profile profile = devices_of_speeds({1, 1}, {.latency = 1});
-  EXPECT_THAT(propose_meshes(program_of(kFeedForward), profile, latency_on(profile)), IsEmpty());
+  EXPECT_THAT(MeshSearch(program_of(kFeedForward), profile).propose(latency_on(profile)),
+              IsEmpty());
 }
 
 TEST(MeshSearch, SplitsOverSlowLinksWhatNoBudgetHolds) {
   const Profile profile = devices_of_speeds({1, 1, 1, 1}, {.latency = 1});
   const Goal goal = {.budgets = std::vector(4, 2.5 * (1 << 20))};
-  EXPECT_THAT(propose_meshes(program_of(kFeedForward), profile, goal), testing::Not(IsEmpty()));
+  EXPECT_THAT(MeshSearch(program_of(kFeedForward), profile).propose(goal), testing::Not(IsEmpty()));
 }
 
 TEST(MeshSearch, ChoosesForALoopsBodyOverWhatRunsOnce) {
@@ -222,7 +223,7 @@ TEST(MeshSearch, ChoosesForALoopsBodyOverWhatRunsOnce) {
   const auto best_mesh = [&](std::string_view form, std::string_view goes_on) {
     const ir::Program program =
         ir::parse_program(fmt::format(kProgram, form, goes_on, kFeedForward), "test.pir");
-    return propose_meshes(program, profile, latency_on(profile)).at(0).mesh.to_string();
+    return MeshSearch(program, profile).propose(latency_on(profile)).at(0).mesh.to_string();
   };
   EXPECT_EQ(best_mesh("", ""), "data split 2 ways");
   EXPECT_EQ(best_mesh("while true", "0,"), "weights split 2 ways");
@@ -232,7 +233,16 @@ TEST(MeshSearch, LeavesAProgramWithAPinAsItIs) {
   ir::Program program = program_of(kFeedForward);
   program.functions[0].ops.back().device = 1;
   const Profile profile = devices_of_speeds({1, 1});
-  EXPECT_THAT(propose_meshes(program, profile, latency_on(profile)), IsEmpty());
+  EXPECT_THAT(MeshSearch(program, profile).propose(latency_on(profile)), IsEmpty());
+}
+
+TEST(MeshSearch, LeavesAProgramWithAShardedGlobalAsItIs) {
+  ir::Program program = program_of(kFeedForward);
+  const Profile profile = devices_of_speeds({1, 1});
+  program.globals.push_back({.name = "cache", .type = {ElementType::kF32, {8}}});
+  EXPECT_THAT(MeshSearch(program, profile).propose(latency_on(profile)), testing::Not(IsEmpty()));
+  program.globals[0].sharding = {{{0, {1, 1}}}, {0, 1}};
+  EXPECT_THAT(MeshSearch(program, profile).propose(latency_on(profile)), IsEmpty());
 }
 
 TEST(MeshSearch, RandomProgramsKeepTheirResultsOnEveryMesh) {

@@ -1,5 +1,6 @@
 #include "compiler/schedule/memory_plan.h"
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "compiler/schedule/footprint.h"
@@ -119,14 +120,15 @@ TEST(MemoryPlan, BudgetsHoldAtUpperBounds) {
   const Schedule schedule = partition(program.functions[0], 1);
   MemoryPlan plan = plan_memory(program.functions[0], schedule);
   const int64_t needed = 1024 + 1024 * 1024 + 2 * 4096;
-  EXPECT_NO_THROW(check_budget(program, {&schedule, 1}, {&plan, 1}, 0, needed));
-  EXPECT_REJECTS(check_budget(program, {&schedule, 1}, {&plan, 1}, 0, needed - 1),
-                 "at n = 1024, but its budget is");
-  EXPECT_REJECTS(check_budget(program, {&schedule, 1}, {&plan, 1}, 0, 1),
-                 "the largest: \"wide\" (f32[n, 256], 1.0 MiB), \"x\"");
+  const auto peak = [&] { return peak_memory(program, {&schedule, 1}, {&plan, 1})[0].total(); };
+  const auto explained = [&] { return explain_excess(program, {&schedule, 1}, {&plan, 1}, 0, 1); };
+  EXPECT_EQ(peak(), needed);
+  EXPECT_THAT(explained(), testing::HasSubstr("at n = 1024, but its budget is 1 B"));
+  EXPECT_THAT(explained(),
+              testing::HasSubstr(R"(the largest: "wide" (f32[n, 256], 1.0 MiB), "x")"));
   plan.scratch = {{64, program.functions[0].ops[0].type.bytes()}};
-  EXPECT_REJECTS(check_budget(program, {&schedule, 1}, {&plan, 1}, 0, needed),
-                 "4.0 KiB of scratch");
+  EXPECT_EQ(peak(), needed + 4096);
+  EXPECT_THAT(explained(), testing::HasSubstr("4.0 KiB of scratch"));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "compiler/schedule/separate_outputs.h"
 #include "tests/base/rejects.h"
+#include "tests/compiler/schedule/profiles.h"
 #include "tests/compiler/schedule/programs.h"
 
 namespace plait::compiler {
@@ -12,7 +13,7 @@ namespace {
 // A digit for each op that runs on a device.
 std::string placed(const std::string& statements, int devices, std::string_view how = "pipeline") {
   ir::Function function = function_of(statements);
-  place(function, devices, Placement::parse(how));
+  place(function, like_cpus(devices), Placement::parse(how), {});
   std::string digits;
   for (const ir::Op& op : function.ops) {
     if (op.runs_on_device()) digits += std::to_string(op.device.value());

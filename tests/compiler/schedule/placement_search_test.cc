@@ -8,17 +8,11 @@
 
 #include "compiler/schedule/cost_model.h"
 #include "compiler/schedule/partition.h"
+#include "tests/compiler/schedule/profiles.h"
 #include "tests/compiler/schedule/programs.h"
 
 namespace plait::compiler {
 namespace {
-
-Profile guessed(const std::vector<std::string>& specs, int cores = 2) {
-  std::vector<DeviceSpec> devices;
-  devices.reserve(specs.size());
-  for (const std::string& spec : specs) devices.push_back(DeviceSpec::parse(spec));
-  return built_in_profile(devices, cores);
-}
 
 // %NAME1 to %NAMEcount, each the product of the one before and a weight of its own, from %x.
 std::string layers(const std::string& name, int count, int width, const std::string& first = "") {
@@ -147,6 +141,16 @@ TEST(AutoPlacement, BranchesRunSideBySide) {
   const Outcome spread = outcome_of(function, guessed({"cpu", "cpu,memory=private"}));
   EXPECT_TRUE(spread.digits == "000111" || spread.digits == "111000") << spread.digits;
   EXPECT_GT(alone / spread.prediction.latency, 1.8);
+}
+
+TEST(AutoPlacement, AFewMicrosecondsAreNotWorthASecondDevice) {
+  const Profile profile = like_cpus(2);
+  ir::Function function = function_of(two_towers(48));
+  const Outcome outcome = outcome_of(function, profile);
+  EXPECT_EQ(outcome.digits, "000000");
+  assign(function, ir::dispatches_of(function), {0, 0, 0, 1, 1, 1});
+  EXPECT_LT(predict(function, partition(function, 2), profile).latency,
+            0.9 * outcome.prediction.latency);
 }
 
 TEST(AutoPlacement, StagesFollowTheDevicesSpeeds) {

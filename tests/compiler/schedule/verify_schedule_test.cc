@@ -7,6 +7,7 @@
 #include "compiler/schedule/place.h"
 #include "compiler/schedule/separate_outputs.h"
 #include "tests/base/rejects.h"
+#include "tests/compiler/schedule/profiles.h"
 #include "tests/compiler/schedule/programs.h"
 
 namespace plait::compiler {
@@ -16,7 +17,7 @@ struct Scheduled {
   Scheduled(const std::string& statements, int devices, uint64_t seed = 0)
       : function(function_of(statements)) {
     separate_outputs(function);
-    place(function, devices, {Placement::Strategy::kRandom, seed});
+    place(function, like_cpus(devices), {Placement::Strategy::kRandom, seed}, {});
     schedule = partition(function, devices);
     plan = plan_memory(function, schedule);
   }

@@ -28,7 +28,7 @@ constexpr std::string_view kPinsSeed = R"({
     "layer/MatMul": {"axis": -1, "by": 2, "shares": [3, 1], "on": ["a", "b"]},
     "w": {"grid": [{"axis": 0, "shares": [1, 1]}, {"shares": [1]}], "on": ["b", "a"]}
   },
-  "flags": "--placement=auto --weights=f16 --state=x:z --donate=x --no-winograd"
+  "flags": ["--placement=auto", "--weights=f16", "--state=x:z", "--donate=x", "--no-winograd"]
 })";
 
 constexpr std::string_view kDispatchesSeed = R"({"version": 1, "digest": "0123456789abcdef",
