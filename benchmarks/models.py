@@ -61,7 +61,7 @@ def fetch_all(names: Iterable[str]) -> None:
         else:
             to_make.append(name)
     if to_make:
-        command = [*python_with("export", "benchmarks.export"), *to_make]
+        command = [*python_with("export", "benchmarks.zoo.make"), *to_make]
         subprocess.run(command, stdout=sys.stderr, check=True)
 
 
@@ -72,12 +72,12 @@ def fetch(name: str) -> Path:
 
 
 def fetch_decoder() -> Path:
-    """The folder that benchmarks.decoder fills: GPT-2 with dynamic shapes."""
+    """The folder that benchmarks.zoo.decoder fills: GPT-2 with dynamic shapes."""
     folder = cache_folder() / "models" / "gpt2"
     if not folder.exists():
         with whole_or_not_at_all(folder) as scratch:
             scratch.mkdir()
-            subprocess.run([*python_with("export", "benchmarks.decoder"), scratch], check=True)
+            subprocess.run([*python_with("export", "benchmarks.zoo.decoder"), scratch], check=True)
     return folder
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -69,6 +70,14 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
+def two_cores(parser: argparse.ArgumentParser) -> list[int]:
+    """The cores for two devices or ranks. Ends the suite if there are not two."""
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    if len(cores) < 2:
+        parser.error("this suite needs two cores")
+    return cores
+
+
 def report_of(*command: tools.Word) -> dict[str, Any]:
     """Runs a program that times one thing on Google Benchmark. Adds "seconds" and "context"."""
     printed = tools.run_command([*command, "--benchmark_format=json"])
@@ -82,6 +91,17 @@ def time_module(module: Path, *flags: str) -> dict[str, Any]:
     return report_of(tools.tool_path("plait-benchmark-module"), f"--module={module}", *flags)
 
 
+def seconds_of(module: Path, *flags: str, launcher: Sequence[str] = ()) -> float:
+    """Of one call. `launcher` goes before the tool, as mpirun does."""
+    tool = tools.tool_path("plait-benchmark-module")
+    return float(report_of(*launcher, tool, f"--module={module}", *flags)["seconds"])
+
+
+def calls_in(seconds: float, module: Path, fewest: int) -> int:
+    """How many take about that long. Given a time instead, the tool would run again and again."""
+    return max(round(seconds / seconds_of(module, "--benchmark_min_time=2x")), fewest)
+
+
 def take_turns(timers: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
     """The median of each, so that a machine whose speed drifts treats all alike."""
     table = [{name: timer() for name, timer in timers.items()} for _ in range(rounds)]
@@ -90,3 +110,11 @@ def take_turns(timers: Mapping[str, Callable[[], float]], rounds: int) -> dict[s
 
 def verdict(is_met: bool) -> str:
     return "met" if is_met else "MISSED"
+
+
+def at_least(target: float, value: float) -> str:
+    return f"at least {target}: {verdict(value >= target)}"
+
+
+def at_most(target: float, value: float) -> str:
+    return f"at most {target}: {verdict(value <= target)}"

@@ -79,7 +79,7 @@ def pack(options: argparse.Namespace) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bundle", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    default = tools.tool_path("").parent / f"{FOLDER_NAME}.tar.gz"
+    default = tools.build_folder() / f"{FOLDER_NAME}.tar.gz"
     add("-o", "--output", type=Path, default=default, metavar="FILE", help="default: %(default)s")
     add("--cases", default="", metavar="EXPRESSION", help="only these tests, as for pytest -k")
     add("--without", action="append", default=[], choices=networks.NETWORKS, help="omit a model")

@@ -19,7 +19,7 @@ class Download:
 
 @dataclass(frozen=True)
 class Export:
-    # MODULE:FUNCTION in `benchmarks`. The function gives a Program.
+    # MODULE:FUNCTION in `benchmarks.zoo`. The function gives a Program.
     program: str
     dynamo: bool
 
@@ -72,12 +72,12 @@ STEPS = "batch=1,tokens=6,past=0,total=6 batch=2,tokens=1,past=6,total=7"
 
 BENCHMARKS = {
     "minilm": Model("text encoder", minilm("model"), SENTENCES),
-    "bert-base": Model("text encoder", dynamo("export:bert_base")),
-    "resnet-50": Model("convolutional", dynamo("export:resnet_50")),
-    "resnet-18": Model("convolutional", dynamo("export:resnet_18")),
-    "vit-base": Model("vision transformer", dynamo("export:vit_base")),
-    "gpt2-step": Model("decoder", dynamo("export:gpt2_step")),
-    "vae-decoder": Model("image decoder", dynamo("export:vae_decoder")),
+    "bert-base": Model("text encoder", dynamo("timed:bert_base")),
+    "resnet-50": Model("convolutional", dynamo("timed:resnet_50")),
+    "resnet-18": Model("convolutional", dynamo("timed:resnet_18")),
+    "vit-base": Model("vision transformer", dynamo("timed:vit_base")),
+    "gpt2-step": Model("decoder", dynamo("timed:gpt2_step")),
+    "vae-decoder": Model("image decoder", dynamo("timed:vae_decoder")),
 }
 
 # Timed too, to show that speed carries over to other families.
@@ -91,10 +91,10 @@ FURTHER = {
 }
 
 OTHERS = {
-    "whisper": Model("speech recognition", dynamo("zoo.speech:whisper"), ROWS),
+    "whisper": Model("speech recognition", dynamo("speech:whisper"), ROWS),
     "wav2vec2": Model(
         "speech recognition",
-        script("zoo.speech:wav2vec2"),
+        script("speech:wav2vec2"),
         "batch=1,samples=4000 batch=2,samples=2345",
     ),
     "piper": Model(
@@ -107,30 +107,30 @@ OTHERS = {
             "scales": lambda *_: [0, 1, 0],  # No noise, as no two runtimes draw the same.
         },
     ),
-    "hifigan": Model("vocoder", dynamo("zoo.speech:hifigan"), "batch=1,frames=20 batch=2,frames=7"),
+    "hifigan": Model("vocoder", dynamo("speech:hifigan"), "batch=1,frames=20 batch=2,frames=7"),
     "ssdlite": Model(
-        "detection", script("zoo.vision:ssdlite"), "height=160,width=160 height=120,width=200"
+        "detection", script("vision:ssdlite"), "height=160,width=160 height=120,width=200"
     ),
     "mask-rcnn": Model(
         "instance segmentation",
-        script("zoo.vision:mask_rcnn"),
+        script("vision:mask_rcnn"),
         "height=96,width=96 height=80,width=120",
     ),
-    "detr": Model("detection", script("zoo.vision:detr"), IMAGES),
+    "detr": Model("detection", script("vision:detr"), IMAGES),
     "t5": Model(
         "encoder-decoder",
-        script("zoo.text:t5"),
+        script("text:t5"),
         "batch=1,tokens=5,decoded=1 batch=3,tokens=19,decoded=11",
     ),
-    "lstm-tagger": Model("recurrent", script("zoo.text:lstm_tagger"), ROWS),
-    "llama": Model("decoder", dynamo("zoo.text:llama"), STEPS),
+    "lstm-tagger": Model("recurrent", script("text:lstm_tagger"), ROWS),
+    "llama": Model("decoder", dynamo("text:llama"), STEPS),
     "diffusion-unet": Model(
         "diffusion",
-        script("zoo.vision:diffusion_unet"),
+        script("vision:diffusion_unet"),
         "batch=2,height=8,width=8,tokens=7 batch=1,height=16,width=12,tokens=3",
         {"step": lambda *_: [37]},
     ),
-    "mobilenet": Model("convolutional", script("zoo.vision:mobilenet"), BATCHES),
+    "mobilenet": Model("convolutional", script("vision:mobilenet"), BATCHES),
     "mobilenet-qdq": Model(
         "quantised, QDQ", Conversion("mobilenet", "to_qdq"), BATCHES, amplifies_rounding=True
     ),
@@ -146,11 +146,11 @@ OTHERS = {
     "llama-4bit": Model("quantised weights", Conversion("llama", "to_four_bits"), STEPS),
     "minilm-fused": Model("fused by ONNX Runtime", Conversion("minilm", "fuse_bert"), SENTENCES),
     "encodec": Model(
-        "audio codec", script("zoo.speech:encodec"), "batch=1,samples=810 batch=2,samples=1333"
+        "audio codec", script("speech:encodec"), "batch=1,samples=810 batch=2,samples=1333"
     ),
     "keyword-spotter": Model(
         "spectrogram and GRU",
-        script("zoo.speech:keyword_spotter"),
+        script("speech:keyword_spotter"),
         "batch=1,samples=2000 batch=3,samples=1111",
     ),
     "kokoro": Model(
@@ -164,72 +164,72 @@ OTHERS = {
         },
         amplifies_rounding=True,
     ),
-    "deberta": Model("relative attention", script("zoo.text:deberta"), ROWS),
-    "mamba": Model("state space", dynamo("zoo.text:mamba"), BATCHES),
+    "deberta": Model("relative attention", script("text:deberta"), ROWS),
+    "mamba": Model("state space", dynamo("text:mamba"), BATCHES),
     # The exporter's RotaryEmbedding is valid only at batch 1.
-    "gemma": Model("sliding windows", dynamo("zoo.text:gemma"), "tokens=3 tokens=19"),
-    "experts": Model("mixture of experts", script("zoo.text:experts"), "tokens=1 tokens=23"),
-    "swin": Model("shifted windows", script("zoo.vision:swin"), BATCHES),
-    "segformer": Model("semantic segmentation", script("zoo.vision:segformer"), IMAGES),
-    "convnext": Model("convolutional", dynamo("zoo.vision:convnext"), IMAGES),
-    "clip": Model("text and image", dynamo("zoo.vision:clip"), "batch=2,texts=3,tokens=9"),
-    "raft": Model("optical flow", script("zoo.vision:raft")),
+    "gemma": Model("sliding windows", dynamo("text:gemma"), "tokens=3 tokens=19"),
+    "experts": Model("mixture of experts", script("text:experts"), "tokens=1 tokens=23"),
+    "swin": Model("shifted windows", script("vision:swin"), BATCHES),
+    "segformer": Model("semantic segmentation", script("vision:segformer"), IMAGES),
+    "convnext": Model("convolutional", dynamo("vision:convnext"), IMAGES),
+    "clip": Model("text and image", dynamo("vision:clip"), "batch=2,texts=3,tokens=9"),
+    "raft": Model("optical flow", script("vision:raft")),
     "graph-attention": Model(
         "graph network",
-        dynamo("zoo.structures:graph_attention"),
+        dynamo("structures:graph_attention"),
         "nodes=10,links=30 nodes=13,links=200",
         {"edges": lambda random, shape: random.integers(0, 10, shape)},
     ),
     "edge-convolution": Model(
         "point cloud",
-        script("zoo.structures:edge_convolution"),
+        script("structures:edge_convolution"),
         "batch=1,points=20 batch=2,points=45",
     ),
     "recommender": Model(
         "embedding bags",
-        dynamo("zoo.structures:recommender"),
+        dynamo("structures:recommender"),
         "batch=3,items=9 batch=7,items=30",
         {"offsets": lambda _, shape: np.arange(shape[0]) ** 2 // 2},
     ),
     "conformer": Model(
         "speech recognition",
-        script("zoo.speech:conformer"),
+        script("speech:conformer"),
         "batch=1,samples=4000 batch=2,samples=2345",
     ),
-    "xlnet": Model("two-stream attention", script("zoo.text:xlnet"), ROWS),
-    "fnet": Model("Fourier mixing", dynamo("zoo.text:fnet"), ROWS),
-    "beam-search": Model("decoding loop", dynamo("zoo.text:beam_search"), "tokens=1 tokens=6"),
-    "depth-anything": Model("depth", script("zoo.vision:depth_anything"), IMAGES),
-    "rt-detr": Model("detection", script("zoo.vision:rt_detr"), BATCHES),
+    "xlnet": Model("two-stream attention", script("text:xlnet"), ROWS),
+    "fnet": Model("Fourier mixing", dynamo("text:fnet"), ROWS),
+    "beam-search": Model("decoding loop", dynamo("text:beam_search"), "tokens=1 tokens=6"),
+    "depth-anything": Model("depth", script("vision:depth_anything"), IMAGES),
+    "rt-detr": Model("detection", script("vision:rt_detr"), BATCHES),
     "mobilevit": Model(
         "hybrid transformer",
-        script("zoo.vision:mobilevit"),
+        script("vision:mobilevit"),
         "height=64,width=64 batch=3,height=64,width=64",
     ),
     "super-resolution": Model(
         "image restoration",
-        script("zoo.vision:super_resolution"),
+        script("vision:super_resolution"),
         "height=16,width=16 batch=2,height=12,width=20",
     ),
     "video": Model(
         "3D convolutional",
-        dynamo("zoo.vision:video"),
+        dynamo("vision:video"),
         "frames=4,height=16,width=16 batch=2,frames=5,height=21,width=12",
     ),
     "keypoints": Model(
-        "pose", script("zoo.vision:keypoints"), "height=96,width=96 height=80,width=120"
+        "pose", script("vision:keypoints"), "height=96,width=96 height=80,width=120"
     ),
     "forecaster": Model(
-        "time series", dynamo("zoo.structures:forecaster"), "steps=40 batch=3,steps=61"
+        "time series", dynamo("structures:forecaster"), "steps=40 batch=3,steps=61"
     ),
-    "convbert": Model("dynamic convolution", dynamo("zoo.text:convbert"), ROWS),
-    "bloom": Model("linear position bias", script("zoo.text:bloom"), ROWS),
-    "rwkv": Model("linear recurrence", script("zoo.text:rwkv"), BATCHES),
+    "convbert": Model("dynamic convolution", dynamo("text:convbert"), ROWS),
+    "bloom": Model("linear position bias", script("text:bloom"), ROWS),
+    "rwkv": Model("linear recurrence", script("text:rwkv"), BATCHES),
     "speaker": Model(
-        "speaker embedding", script("zoo.speech:speaker"), "samples=8000 batch=2,samples=9876"
+        "speaker embedding", script("speech:speaker"), "samples=8000 batch=2,samples=9876"
     ),
     "retinanet": Model(
-        "detection", script("zoo.vision:retinanet"), "height=128,width=128 height=100,width=170"
+        "detection", script("vision:retinanet"), "height=128,width=128 height=100,width=170"
     ),
 }
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import divergence, peer, reference, runners
+from benchmarks import peer, reference, runners
+from benchmarks.check import divergence
 from benchmarks.reference import TOLERANCE, Array
 from benchmarks.zoo.catalogue import MODELS
 

@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks import check, models, runners
+from benchmarks import models, runners
+from benchmarks.check.command import compare
 
 CHAIN = """
 <ir_version: 8, opset_import: ["" : 17]>
@@ -48,7 +49,7 @@ def report(write, tmp_path, capsys):
         def subject(path, inputs, kept):
             return compiled(path if cure in kept else planted, inputs, kept)
 
-        assert not check.compare(model, INPUTS, subject, reference, "")
+        assert not compare(model, INPUTS, subject, reference, "")
         return capsys.readouterr().out
 
     return run
@@ -79,7 +80,7 @@ def test_a_fault_that_keeping_hides_is_narrowed_down(report):
 
 
 def check_model(*arguments):
-    command = [sys.executable, "-m", "benchmarks.check", *map(str, arguments)]
+    command = [sys.executable, "-m", "benchmarks.check.command", *map(str, arguments)]
     result = subprocess.run(command, cwd=models.ROOT, capture_output=True, text=True, check=False)
     return result.returncode, result.stdout + result.stderr
 

@@ -27,33 +27,8 @@ const plait_function_info& BoundModule::function(const std::string& name) const 
   return *found;
 }
 
-Tensors BoundModule::call(const plait_function_info& function, const Tensors& inputs) const {
-  std::vector<plait_tensor*> arguments;
-  for (const auto& input : inputs) arguments.push_back(input.get());
-  std::vector<plait_tensor*> results(function.output_count);
-  const plait_call call = {sizeof call,      &function,      arguments.size(),
-                           arguments.data(), results.size(), results.data()};
-  check(plait_invoke(context_.get(), &call));
-  return {results.begin(), results.end()};
-}
-
-tools::Handle<plait_tensor> lend(const HostTensor& tensor) {
-  const auto& [element, shape] = tensor.type();
-  const plait_tensor_view view = {sizeof view,           static_cast<plait_element_type>(element),
-                                  shape.size(),          shape.data(),
-                                  tensor.bytes().data(), tensor.bytes().size()};
-  return create<plait_tensor>(plait_tensor_wrap, &view, nullptr, nullptr);
-}
-
-HostTensor read(plait_tensor& tensor) {
-  plait_tensor_view view = {.struct_size = sizeof view};
-  check(plait_tensor_read(&tensor, &view));
-  const auto element = static_cast<ElementType>(view.element_type);
-  return HostTensor::borrow({element, {view.shape, view.shape + view.rank}}, view.data);
-}
-
-std::optional<std::string> mismatch(const HostTensor& actual, const HostTensor& expected,
-                                    double tolerance) {
+std::optional<std::string> mismatch(plait_tensor& result, const HostTensor& expected, double tolerance) {
+  const HostTensor actual = tools::read_tensor(result);
   if (actual.type() == expected.type() && actual.bytes() == expected.bytes()) return std::nullopt;
   const ElementType element = expected.type().element;
   const int64_t floats = is_float(element) ? expected.count() : 0;

@@ -3,14 +3,12 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "tools/invocation/handles.h"
-#include "tools/values/host_tensor.h"
+#include "tools/invocation/arguments.h"
 
 namespace plait::bundle {
 
-using Tensors = std::vector<tools::Handle<plait_tensor>>;
+using tools::Tensors;
 
 class BoundModule {
  public:
@@ -19,20 +17,17 @@ class BoundModule {
 
   const plait_function_info& function(const std::string& name) const;
   // Blocks until the results are computed.
-  Tensors call(const plait_function_info& function, const Tensors& inputs) const;
+  Tensors call(const plait_function_info& function, const Tensors& inputs) const {
+    return tools::invoke(*context_, function, inputs);
+  }
 
  private:
   tools::Handle<plait_module> module_;
   tools::Handle<plait_context> context_;
 };
 
-// Each result is valid while the argument lives.
-tools::Handle<plait_tensor> lend(const tools::HostTensor& tensor);
-tools::HostTensor read(plait_tensor& tensor);
-
 // Nothing if integers are the same, and no float is off by more than `tolerance` times the largest
 // finite magnitude that is expected.
-std::optional<std::string> mismatch(const tools::HostTensor& actual,
-                                    const tools::HostTensor& expected, double tolerance);
+std::optional<std::string> mismatch(plait_tensor& result, const tools::HostTensor& expected, double tolerance);
 
 }  // namespace plait::bundle

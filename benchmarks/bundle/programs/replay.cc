@@ -26,14 +26,13 @@ void replay(const BoundModule& module, std::string_view arrays) {
   const plait_function_info& function = module.function("main");
   const double tolerance = load_float(ElementType::kF64, tools::read_npy(arrays).at(0));
   for (int call = 0; !arrays.empty(); ++call) {
-    std::vector<tools::HostTensor> values;
     Tensors inputs;
     while (inputs.size() < function.input_count) {
-      inputs.push_back(lend(values.emplace_back(tools::read_npy(arrays))));
+      inputs.push_back(tools::wrap(tools::read_npy(arrays)));
     }
     const Tensors results = module.call(function, inputs);
     for (size_t index = 0; index < results.size(); ++index) {
-      if (const auto text = mismatch(read(*results[index]), tools::read_npy(arrays), tolerance)) {
+      if (const auto text = mismatch(*results[index], tools::read_npy(arrays), tolerance)) {
         reject("call {}, output {}: {}", call, quote(function.outputs[index]->name), *text);
       }
     }

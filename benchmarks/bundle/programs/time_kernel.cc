@@ -56,14 +56,13 @@ class Kernel {
  public:
   Kernel(const std::string& path, const std::string& device, const std::string& name)
       : module_(path, device), function_(module_.function(name)) {
-    Tensors inputs;
-    inputs.push_back(lend(seed_));
-    operands_ = module_.call(module_.function(name + "_operands"), inputs);
+    Tensors seed;
+    seed.push_back(tools::wrap(tools::HostTensor({ElementType::kU32})));
+    operands_ = module_.call(module_.function(name + "_operands"), seed);
   }
   Tensors call() const { return module_.call(function_, operands_); }
 
  private:
-  tools::HostTensor seed_{{ElementType::kU32}};
   BoundModule module_;
   const plait_function_info& function_;
   Tensors operands_;
@@ -93,7 +92,7 @@ int time_kernel(tools::CommandLine& command_line) {
   {
     const Tensors actual = kernel.call();
     const Tensors expected = Kernel(reference, "cpu", name).call();
-    if (const auto text = mismatch(read(*actual.at(0)), read(*expected.at(0)), kTolerance)) {
+    if (const auto text = mismatch(*actual.at(0), tools::read_tensor(*expected.at(0)), kTolerance)) {
       tools::print(*text + '\n');
       return tools::kExitMismatch;
     }

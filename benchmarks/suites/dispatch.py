@@ -109,8 +109,8 @@ CHAINS = (Chain("one dispatch", 1, 1), Chain("chain of 201", 201, 1), Chain("201
 Timers = dict[str, Callable[[], float]]
 
 
-def seconds_of(*command: tools.Word) -> float:
-    return float(suite.report_of(*command)["seconds"])
+def seconds_in_iree(*flags: str) -> float:
+    return float(suite.report_of(IREE / "iree-benchmark-module", *flags)["seconds"])
 
 
 def compile_with_iree(text: str, module: Path, flags: list[str]) -> list[str]:
@@ -129,9 +129,7 @@ def iree_timers(chain: Chain, folder: Path, values: list[str], length: str) -> T
         flags = [*call, *[f"--device={driver}"] * chain.devices, *extra]
         flags.append(f"--task_topology_group_count={max(CORES // chain.devices, 1)}")
         tools.run_command([IREE / "iree-run-module", *flags, *values])
-        timers[name] = partial(
-            seconds_of, IREE / "iree-benchmark-module", *flags, *values[:-1], length
-        )
+        timers[name] = partial(seconds_in_iree, *flags, *values[:-1], length)
     return timers
 
 
@@ -140,8 +138,7 @@ def print_row(name: str, times: dict[str, float], rivals: list[str], most: float
     cells = [
         f"{times[key] * 1e6:.2f}" if key in times else "-" for key in ["plait", *IREE_SETTINGS]
     ]
-    target = f"at most {most}: {suite.verdict(share <= most)}"
-    print(ROW.format(name, *cells, f"{share:.2f}", target), flush=True)
+    print(ROW.format(name, *cells, f"{share:.2f}", suite.at_most(most, share)), flush=True)
 
 
 def inspect_chain(chain: Chain, folder: Path) -> str:
@@ -169,7 +166,7 @@ def race_chain(chain: Chain, folder: Path, options: argparse.Namespace) -> None:
     source.write_text(chain.as_pir())
     devices = ["--device=cpu,memory=private"] * chain.devices if chain.devices > 1 else []
     tools.compile_model(source, module, devices)
-    timers: Timers = {"plait": lambda: suite.time_module(module, *values, length)["seconds"]}
+    timers: Timers = {"plait": partial(suite.seconds_of, module, *values, length)}
     times = suite.take_turns(timers | iree_timers(chain, folder, values, length), options.rounds)
     if chain.devices == 1:
         print_row(chain.name, times, list(IREE_SETTINGS), 0.5)
@@ -186,14 +183,13 @@ def race_loop(folder: Path, options: argparse.Namespace) -> None:
     np.save(folder / "result.npy", np.uint64(result).view(np.int64))
     call = [f"--input={LOOP_TRIPS}", f"--benchmark_min_time={options.seconds}s"]
     expected = f"--expected_output=@{folder}/result.npy"
-    timers: Timers = {"plait": lambda: suite.time_module(module, *call, expected)["seconds"]}
+    timers: Timers = {"plait": partial(suite.seconds_of, module, *call, expected)}
     widths = "i32", "i64"
     flags = ["--iree-hal-target-device=local", *IREE_CPU_FLAGS]
     for (name, form), width in itertools.product(LOOP_FORMS.items(), widths):
         text = LOOP.format(width, form.format(width))
         timers[name + width] = partial(
-            seconds_of,
-            IREE / "iree-benchmark-module",
+            seconds_in_iree,
             *compile_with_iree(text, folder / f"loop{len(timers)}.vmfb", flags),
             "--device=local-sync",
             *call,

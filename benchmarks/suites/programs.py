@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 from plait import program as pp
 
-from benchmarks import suite
+from benchmarks import models, suite
 
-SAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "samples/systolic_array/systolic_array.py"))
+SAMPLE = runpy.run_path(str(models.ROOT / "samples/systolic_array/systolic_array.py"))
 SIZE = SAMPLE["SIZE"]
 MOST_SECONDS = 5
 MOST_GROWTH = 2**20

@@ -62,7 +62,7 @@ def main() -> None:
         print(ROW.format(peer, f"{times[peer] * 1e6:.2f}", "", "").rstrip())
         for name in others:
             share = times[name] / times[peer]
-            target = f"at most {MOST}: {suite.verdict(share <= MOST)}"
+            target = suite.at_most(MOST, share)
             print(ROW.format(name, f"{times[name] * 1e6:.2f}", f"{share:.2f}", target))
 
 

@@ -111,18 +111,15 @@ function main {
 Trial = Callable[[float], float]
 
 
-class EndedError(Exception):
-    """A call has ended before its timeout."""
-
-
 def with_timeout(function: Any, inputs: tuple[Any, ...], seconds: float) -> float:
+    """If the call ends by itself before that, the next gets half the time."""
     limited = function.options(timeout=seconds)
     start = time.perf_counter()
     try:
         limited(*inputs)
     except plait.DeadlineExceededError:
         return time.perf_counter() - start - seconds
-    raise EndedError
+    return with_timeout(function, inputs, seconds / 2)
 
 
 @contextmanager
@@ -175,7 +172,10 @@ def behind_a_call(context: Any, seconds: float) -> float:
     """The context has a budget, so this waits on a fence that the endless call never signals."""
     endless = context["reading"].submit(ENDLESS)
     try:
-        return with_timeout(context["move"], (np.ones(1, np.float32),), seconds)
+        start = time.perf_counter()
+        delay = with_timeout(context["move"], (np.ones(1, np.float32),), seconds)
+        assert time.perf_counter() - start >= seconds, "the call did not wait"
+        return delay
     finally:
         endless.cancel()
 
@@ -196,7 +196,7 @@ def program_trials(_: Path) -> Iterator[tuple[str, Trial]]:
     for spec in ("cpu", "cpu,threads=0"):
         context = plait.Context(module, device=spec, host_functions={"wait": lambda x: x})
         for title, name, large, small in cases:
-            trial = partial(until_stopped, context[name], large)
+            trial = partial(with_timeout, context[name], large)
             yield f"{title}, {spec}", checked(trial, partial(context[name], *small))
 
 
@@ -211,7 +211,7 @@ def waiting_trials(_: Path) -> Iterator[tuple[str, Trial]]:
     zero = np.zeros(1, np.float32)
     context = plait.Context(module, device="cpu,memory=private,budget=4GiB", host_functions=hosts)
     move, reading, waiting = context["move"], context["reading"], context["waiting"]
-    copy = partial(until_stopped, move, (np.zeros(1 << 28, np.float32),))
+    copy = partial(with_timeout, move, (np.zeros(1 << 28, np.float32),))
     yield "a copy of 1 GiB", checked(copy, partial(move, zero))
     yield (
         "a wait behind an endless call",
@@ -230,7 +230,7 @@ def waiting_trials(_: Path) -> Iterator[tuple[str, Trial]]:
 def collective_trials(_: Path) -> Iterator[tuple[str, Trial]]:
     function = plait.compile(SHARDED, device=["cpu", "cpu"]).main
     for mebibytes in (64, 512):
-        trial = partial(until_stopped, function, (np.zeros(mebibytes << 18, np.float32),))
+        trial = partial(with_timeout, function, (np.zeros(mebibytes << 18, np.float32),))
         small = partial(function, np.ones(3, np.float32))
         yield f"an all-reduce of {mebibytes} MiB on two devices", checked(trial, small)
 
@@ -239,20 +239,12 @@ def long_bert() -> Path:
     """BERT-base at the most tokens that it takes. PyTorch exports it once."""
     path = models.path_of(f"bert-base-{LONG_SEQUENCE}")
     if not path.exists():
-        from benchmarks.export import bert_base
+        from benchmarks.zoo.timed import bert_base
         from benchmarks.zoo.program import export
 
         with models.whole_or_not_at_all(path) as scratch:
             export(bert_base(LONG_SEQUENCE), scratch, dynamo=False)
     return path
-
-
-def until_stopped(function: Any, inputs: tuple[Any, ...], seconds: float) -> float:
-    """Stops a call that would end by itself, within its time if it proves shorter."""
-    try:
-        return with_timeout(function, inputs, seconds)
-    except EndedError:
-        return until_stopped(function, inputs, seconds / 2)
 
 
 def with_release(load: Callable[[], Any], inputs: tuple[Any, ...], seconds: float) -> float:
@@ -273,7 +265,7 @@ def bert_trials(folder: Path) -> Iterator[tuple[str, Trial]]:
         inputs = (np.ones((1, tokens), np.int64),) * 3
         for spec in ("cpu", "cpu,threads=0"):
             function = plait.Context(module, device=spec, parameters=weights).main
-            trial = partial(until_stopped, function, inputs)
+            trial = partial(with_timeout, function, inputs)
             yield f"BERT-base, {tokens} tokens, {spec}", checked(trial, partial(function, *inputs))
     del function, trial  # Or the next contexts would share its packed weights.
     for spec in ("cpu", "cpu,memory=private"):

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import tools
-from benchmarks.onnx_graph import Graph
+from benchmarks.check.onnx_graph import Graph
 from benchmarks.reference import TOLERANCE, Array, relative_error, worst_error
 from benchmarks.runners import Inputs, Runner
 

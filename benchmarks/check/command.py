@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import divergence, models, reference, runners, tools
+from benchmarks import models, reference, runners, tools
+from benchmarks.check import divergence
 from benchmarks.zoo.catalogue import MODELS
 
 EXAMPLES = """Other flags go to plait-compile. Exit status: 0 all match, 1 some differ, 2 an error.
@@ -118,7 +119,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         try:
             return 0 if check(options, compile_flags, Path(folder)) else 1
-        except (tools.CommandError, ValueError) as error:
+        except (tools.CommandError, OSError, ValueError) as error:
             print(error, file=sys.stderr)
             return 2
 

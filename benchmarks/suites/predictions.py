@@ -35,7 +35,7 @@ def try_out(model: Path, placement: str, folder: Path, seconds: float) -> Trial:
     (function,) = json.loads(plan.read_text())["functions"]
     predicted = function["predicted"]["latency_us"] / 1e6
     calls = max(round(seconds / predicted), 1)
-    measured = suite.time_module(module, f"--benchmark_min_time={calls}x")["seconds"]
+    measured = suite.seconds_of(module, f"--benchmark_min_time={calls}x")
     return Trial(predicted, measured, {dispatch["device"] for dispatch in function["dispatches"]})
 
 

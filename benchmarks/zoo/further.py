@@ -1,6 +1,6 @@
 """Full-size networks of families on which Plait's kernels were not developed.
 
-Like those of benchmarks.export, they have eager attention and fixed shapes, at batch 1.
+Like those of timed.py, they have eager attention and fixed shapes, at batch 1.
 """
 
 from typing import Any

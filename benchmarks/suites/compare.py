@@ -15,9 +15,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import chart, models, reference, suite, tools, trials
-from benchmarks.contenders import Contender, InstalledPeer, Plait
+from benchmarks import models, reference, suite, tools
 from benchmarks.peer import PEERS, Round
+from benchmarks.suites import chart, trials
+from benchmarks.suites.contenders import Contender, InstalledPeer, Plait
 from benchmarks.zoo.catalogue import FURTHER
 
 EXAMPLES = """Other flags go to plait-compile. Exit status 1 means that Plait ran a model wrongly.
@@ -126,7 +127,7 @@ def shares_of(name: str, scores: dict[str, Score]) -> list[chart.Share]:
 
 def print_shares(shares: Sequence[chart.Share]) -> None:
     def line(name: str, share: float, of: str, most: float) -> None:
-        print(f"{name:<18} {share:.2f} of {of:<12} at most {most}: {suite.verdict(share <= most)}")
+        print(f"{name:<18} {share:.2f} of {of:<12} {suite.at_most(most, share)}")
 
     print()
     for entry in shares:

@@ -6,37 +6,18 @@ the median of the rounds' means. No profile is given. Every result is checked ag
 
 import argparse
 import os
-import sys
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from benchmarks import models, reference, suite, tools
+from benchmarks import models, suite, tools
+from benchmarks.suites.subject import Subject
 
 ROW = "{:<44} {:>9} {:>9} {:>6}  {}"
 IN_FLIGHT = 4
 BUDGET_MIB = 200
-
-
-class Subject:
-    """A model, with inputs and the results that they should give."""
-
-    def __init__(self, model: Path, folder: Path) -> None:
-        self.model = model
-        self.folder = folder
-        self.inputs = reference.make_inputs(model, {})
-        self.expected = reference.expected_outputs(model, self.inputs)
-
-    def compile(self, name: str, devices: Sequence[str], *flags: str) -> Path:
-        module = self.folder / f"{name}.plait"
-        tools.compile_model(self.model, module, [*(f"--device={it}" for it in devices), *flags])
-        results, _ = tools.run_module(module, self.inputs)
-        if (error := reference.worst_error(results, self.expected)) > reference.TOLERANCE:
-            sys.exit(f"{self.model} on {' and '.join(devices)} differs by {error:.1e}")
-        return module
 
 
 def two_towers(tower: Path, path: Path) -> Path:
@@ -56,9 +37,8 @@ def two_towers(tower: Path, path: Path) -> Path:
 
 
 def print_gain(name: str, one: float, two: float, least: float) -> None:
-    target = f"at least {least}: {suite.verdict(one / two >= least)}"
     cells = f"{one * 1e3:.1f}", f"{two * 1e3:.1f}", f"{one / two:.2f}"
-    print(ROW.format(name, *cells, target), flush=True)
+    print(ROW.format(name, *cells, suite.at_least(least, one / two)), flush=True)
 
 
 def time_pipelines(bert: Subject, pair: list[str], options: argparse.Namespace) -> None:
@@ -69,11 +49,9 @@ def time_pipelines(bert: Subject, pair: list[str], options: argparse.Namespace) 
         "slowed": bert.compile("slowed", [pair[0], f"{pair[1]},slow=3"], goal),
     }
     os.sync()  # Or writing the modules out would take a core from a pipeline.
-    # A count of calls, since a time would make the tool run again and again to find one.
-    alone = suite.time_module(modules["one"], "--benchmark_min_time=2x")["seconds"]
-    calls = max(round(options.seconds / alone), IN_FLIGHT)
+    calls = suite.calls_in(options.seconds, modules["one"], IN_FLIGHT)
     flags = f"--in_flight={IN_FLIGHT}", f"--benchmark_min_time={calls}x"
-    timers = {name: partial(seconds_of, module, *flags) for name, module in modules.items()}
+    timers = {name: partial(suite.seconds_of, module, *flags) for name, module in modules.items()}
     times = suite.take_turns(timers, options.rounds)
     print_gain(f"BERT-base, {IN_FLIGHT} calls in flight", times["one"], times["equal"], 1.8)
     print_gain("the same, with the second device slowed 3×", times["one"], times["slowed"], 1.2)
@@ -82,13 +60,9 @@ def time_pipelines(bert: Subject, pair: list[str], options: argparse.Namespace) 
 def time_branches(towers: Subject, pair: list[str], options: argparse.Namespace) -> None:
     modules = {"one": towers.compile("one", pair[:1]), "two": towers.compile("two", pair)}
     length = f"--benchmark_min_time={options.seconds / 10}s"
-    timers = {name: partial(seconds_of, module, length) for name, module in modules.items()}
+    timers = {name: partial(suite.seconds_of, module, length) for name, module in modules.items()}
     times = suite.take_turns(timers, options.rounds)
     print_gain("two towers of ResNet-18, one call", times["one"], times["two"], 1.8)
-
-
-def seconds_of(module: Path, *flags: str) -> float:
-    return float(suite.time_module(module, *flags)["seconds"])
 
 
 def check_budgets(bert: Subject) -> None:
@@ -107,9 +81,7 @@ def check_budgets(bert: Subject) -> None:
 def main() -> None:
     parser = suite.make_parser("devices", __doc__, rounds=3, seconds=10)
     options = parser.parse_args()
-    pair = [f"cpu,cores={core}-{core}" for core in sorted(os.sched_getaffinity(0))[:2]]
-    if len(pair) < 2:
-        parser.error("this suite needs two cores")
+    pair = [f"cpu,cores={core}-{core}" for core in suite.two_cores(parser)]
     bert_path, tower_path = models.fetch("bert-base"), models.fetch("resnet-18")
     suite.print_conditions(options)
     print(ROW.format("ms for each call", "one core", "two", "gain", "target"), flush=True)

@@ -1,22 +1,14 @@
-"""Makes a model of the catalogue, and holds the PyTorch programs of those that are benchmarked.
+"""The full-size networks that scripts/bench times first.
 
-These have eager attention and fixed shapes, at batch 1.
-
-Usage: scripts/python export -m benchmarks.export NAME...
+They have eager attention and fixed shapes, at batch 1.
 """
 
-import importlib
-import sys
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from benchmarks import models
-from benchmarks.zoo import conversions
-from benchmarks.zoo.catalogue import MODELS, Conversion, Export
-from benchmarks.zoo.program import Program, export
+from benchmarks.zoo.program import Program
 
 TOKENS = 128
 
@@ -90,21 +82,3 @@ def vae_decoder() -> Program:
     network.set_attn_processor(AttnProcessor())
     inputs = {"latent": torch.zeros(1, 4, 16, 16)}
     return Program(network, lambda latent: network.decode(latent).sample, inputs, ["image"])
-
-
-def make(name: str, path: Path) -> None:
-    match MODELS[name].source:
-        case Export(program, dynamo):
-            module, function = program.split(":")
-            torch.manual_seed(0)
-            export(
-                getattr(importlib.import_module(f"benchmarks.{module}"), function)(), path, dynamo
-            )
-        case Conversion(model, tool):
-            getattr(conversions, tool)(models.fetch(model), path)
-
-
-if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        with models.whole_or_not_at_all(models.path_of(name)) as scratch:
-            make(name, scratch)

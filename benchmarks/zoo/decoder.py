@@ -1,6 +1,6 @@
 """Exports GPT-2 with dynamic shapes, and notes the tokens that PyTorch generates from a prompt.
 
-Usage: scripts/python export -m benchmarks.decoder FOLDER
+Usage: scripts/python export -m benchmarks.zoo.decoder FOLDER
 """
 
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.export import gpt2_step
+from benchmarks.zoo.timed import gpt2_step
 from benchmarks.zoo.program import export
 
 # "Alan Turing theorized that computers would one day become"

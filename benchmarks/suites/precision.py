@@ -1,11 +1,11 @@
 """What --weights and --arithmetic cost in accuracy, and gain in time and size.
 
 For each model: the largest error of an output as a part of its largest magnitude, and the time and
-the module's size, all against Plait's f32. Then GPT-2's perplexity on benchmarks/perplexity.txt.
+the module's size, all against Plait's f32. Then GPT-2's perplexity on perplexity.txt.
 """
 
-import functools
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +20,6 @@ TARGETS = {"--weights=f16": 0.001, "--weights=int8": 0.02}
 TEXT = Path(__file__).with_name("perplexity.txt")
 
 
-def seconds_of(module: Path, flags: list[str]) -> float:
-    return float(suite.time_module(module, *flags)["seconds"])
-
-
 def compare(name: str, rounds: int, seconds: float) -> None:
     model = models.fetch(name)
     inputs = reference.make_inputs(model, models.EXTENTS.get(name, {}))
@@ -33,7 +29,7 @@ def compare(name: str, rounds: int, seconds: float) -> None:
             tools.compile_model(model, module, [flag])
         results = {flag: tools.run_module(module, inputs)[0] for flag, module in modules.items()}
         flags = [*tools.input_flags(inputs, str(folder)), f"--benchmark_min_time={seconds}s"]
-        timers = {f: functools.partial(seconds_of, module, flags) for f, module in modules.items()}
+        timers = {f: partial(suite.seconds_of, module, *flags) for f, module in modules.items()}
         times = suite.take_turns(timers, rounds)
         for flag, module in modules.items():
             error = reference.worst_error(results[flag], results[EXACT])

@@ -7,26 +7,18 @@ processes, and a time is the median of the rounds' means. Results are checked ag
 import argparse
 import json
 import os
-import sys
-from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
-from benchmarks import models, reference, suite, tools
-from benchmarks.devices import IN_FLIGHT, Subject
+from benchmarks import models, suite, tools
+from benchmarks.suites.devices import IN_FLIGHT
+from benchmarks.suites.subject import Subject
 
 ROW = "{:<18} {:>9} {:>12} {:>5} {:>10} {:>5} {:>12}  {}"
 # The least gain in one process, and on two ranks.
 TARGETS = {"throughput": (1.7, 1.7), "latency": (1.6, 1.5)}
 
 
-def seconds_on(launcher: Sequence[str], module: Path, *flags: str) -> float:
-    tool = tools.tool_path("plait-benchmark-module")
-    return float(suite.report_of(*launcher, tool, f"--module={module}", *flags)["seconds"])
-
-
-def compare(bert: Subject, goal: str, options: argparse.Namespace) -> None:
-    cores = sorted(os.sched_getaffinity(0))[:2]
+def compare(bert: Subject, goal: str, cores: list[int], options: argparse.Namespace) -> None:
     pair = [f"cpu,cores={core}-{core},memory=private" for core in cores]
     one = bert.compile("one", pair[:1], f"--optimize-for={goal}")
     plan = bert.folder / "plan.json"
@@ -35,19 +27,16 @@ def compare(bert: Subject, goal: str, options: argparse.Namespace) -> None:
     # Each rank's thread for MPI shares that rank's core.
     listed = ",".join(map(str, cores))
     ranks = [*tools.mpirun(), "-n", "2", "--cpu-list", listed, "--bind-to", "cpu-list:ordered"]
-    command = [*ranks, str(tools.tool_path("plait-run-module")), f"--module={two}"]
-    error = reference.worst_error(tools.run_on(command, bert.inputs)[0], bert.expected)
-    if error > reference.TOLERANCE:
-        sys.exit(f"BERT-base on two ranks differs by {error:.1e}")
+    bert.check(two, ranks)
 
     os.sync()  # Or writing the modules out would take a core.
-    alone = seconds_on((), one, "--benchmark_min_time=2x")
-    calls = max(round(options.seconds / alone), IN_FLIGHT)
+    calls = suite.calls_in(options.seconds, one, IN_FLIGHT)
     load = [f"--in_flight={IN_FLIGHT}"] if goal == "throughput" else []
+    on_two = partial(suite.seconds_of, two, *load, f"--benchmark_min_time={2 * calls}x")
     timers = {
-        "one": partial(seconds_on, (), one, *load, f"--benchmark_min_time={calls}x"),
-        "two": partial(seconds_on, (), two, *load, f"--benchmark_min_time={2 * calls}x"),
-        "ranks": partial(seconds_on, ranks, two, *load, f"--benchmark_min_time={2 * calls}x"),
+        "one": partial(suite.seconds_of, one, *load, f"--benchmark_min_time={calls}x"),
+        "two": on_two,
+        "ranks": partial(on_two, launcher=ranks),
     }
     times = suite.take_turns(timers, options.rounds)
     cells = [f"{times['one'] * 1e3:.1f}"]
@@ -55,7 +44,7 @@ def compare(bert: Subject, goal: str, options: argparse.Namespace) -> None:
     for name, least in zip(("two", "ranks"), TARGETS[goal], strict=True):
         gain = times["one"] / times[name]
         cells += [f"{times[name] * 1e3:.1f}", f"{gain:.2f}"]
-        verdicts.append(f"at least {least}: {suite.verdict(gain >= least)}")
+        verdicts.append(suite.at_least(least, gain))
     reductions = collectives.get("all-reduce", 0)
     print(ROW.format(goal, *cells, reductions, "; ".join(verdicts)), flush=True)
 
@@ -64,8 +53,7 @@ def main() -> None:
     parser = suite.make_parser("ranks", __doc__, rounds=3, seconds=5)
     suite.add_names(parser, "--goals", list(TARGETS))
     options = parser.parse_args()
-    if len(os.sched_getaffinity(0)) < 2:
-        parser.error("this suite needs two cores")
+    cores = suite.two_cores(parser)
     try:
         tools.mpirun()
     except tools.CommandError as error:
@@ -77,7 +65,7 @@ def main() -> None:
     with suite.scratch_folder() as folder:
         bert = Subject(model, folder)
         for goal in options.goals:
-            compare(bert, goal, options)
+            compare(bert, goal, cores, options)
 
 
 if __name__ == "__main__":

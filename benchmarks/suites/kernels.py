@@ -9,14 +9,14 @@ checked against ONNX Runtime.
 import argparse
 import os
 import statistics
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import onnx
 
-from benchmarks import models, reference, suite, tools
+from benchmarks import models, suite, tools
+from benchmarks.suites.subject import Subject
 
 ROW = "{:<34} {:>9} {:>9} {:>6}  {}"
 PARTS = ("matmul", "sweep", "memory", "cores")
@@ -43,23 +43,18 @@ class Bench:
         self.rounds: int = options.rounds
         self.seconds: float = options.seconds
 
-    def timer(self, name: str, model: Path) -> Callable[..., float]:
+    def timer(self, model: Path) -> Callable[..., float]:
         """Compiles and checks the model. The timer takes flags, and gives a call's seconds."""
-        module, inputs = self.folder / "kernel.plait", self.folder / "inputs.npy"
-        tools.compile_model(model, module)
-        arrays = reference.make_inputs(model, {})
-        results, _ = tools.run_module(module, arrays)
-        error = reference.worst_error(results, reference.expected_outputs(model, arrays))
-        if error > reference.TOLERANCE:
-            sys.exit(f"{name} differs by {error:.1e}")
-        tools.save_arrays(inputs, list(arrays.values()))
+        subject = Subject(model, self.folder)
+        module, inputs = subject.compile("kernel"), self.folder / "inputs.npy"
+        tools.save_arrays(inputs, list(subject.inputs.values()))
         os.sync()  # Or writing the files out would take a core.
         flags = f"--input=*{inputs}", f"--benchmark_min_time={self.seconds}s"
-        return lambda *more: float(suite.time_module(module, *flags, *more)["seconds"])
+        return partial(suite.seconds_of, module, *flags)
 
     def rate(self, name: str, text: str, amount: int, probes: Sequence[str], least: float) -> None:
         onnx.save(onnx.parser.parse_model(text), self.folder / "kernel.onnx")
-        timer = self.timer(name, self.folder / "kernel.onnx")
+        timer = self.timer(self.folder / "kernel.onnx")
         pairs = [(amount / timer(), limit(self.seconds, *probes)) for _ in range(self.rounds)]
         ours, best = (f"{statistics.median(rates) / 1e9:.1f}" for rates in zip(*pairs, strict=True))
         share = statistics.median(rate / most for rate, most in pairs)
@@ -83,12 +78,11 @@ class Bench:
                 self.rate(label, text, 8 * ELEMENTS, ["copy", "stream"], 0.8)
 
     def cores(self) -> None:
-        timer = self.timer("BERT-base", models.fetch("bert-base"))
+        timer = self.timer(models.fetch("bert-base"))
         timers = {str(count): partial(timer, f"--device=cpu,threads={count}") for count in (1, 2)}
         one, two = suite.take_turns(timers, self.rounds).values()
-        target = f"at least 1.8: {suite.verdict(one / two >= 1.8)}"
         cells = f"{two * 1e3:.1f}", f"{one * 1e3:.1f}", f"{one / two:.2f}"
-        print(ROW.format("BERT-base, two cores and one, ms", *cells, target))
+        print(ROW.format("BERT-base, two cores and one, ms", *cells, suite.at_least(1.8, one / two)))
 
 
 def main() -> None:

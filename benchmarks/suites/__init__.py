@@ -1,0 +1,1 @@
+"""The suites of scripts/bench. Each prints its figures beside their targets."""
