@@ -2,9 +2,11 @@
 
 model = plait.compile("model.onnx")
 y = model(x)
+
+The names in `__all__` are public, here and in plait.program and plait.backend.
 """
 
-from plait import _native
+from plait import _exports, _native
 from plait._compile import compile, plan
 from plait._errors import (
     CancelledError,
@@ -92,3 +94,5 @@ __all__ = [
     "set_default_logger_severity",
     "set_default_logger_verbosity",
 ]
+
+_exports.adopt(globals())

@@ -20,7 +20,11 @@ from plait._module import Module, load_as
 
 _DEFAULT_SIZE = "8GiB"
 _MOST_ENTRIES = 2000
-_UNITS = {"": 1, "B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
+_UNITS = {"": 1, "B": 1} | {
+    f"{prefix}{ending}": base**power
+    for power, prefix in enumerate("KMGT", 1)
+    for ending, base in (("B", 1000), ("iB", 1024))
+}
 _ENTRY = re.compile(r"[0-9a-f]{64}\.(plait|digest)")
 _SCRATCH = "plait-scratch-"
 _ABANDONED_AFTER_S = 24 * 3600
@@ -30,10 +34,10 @@ _SETTLED_AFTER_NS = 2 * 10**9
 
 def _size_limit() -> int:
     text = os.environ.get("PLAIT_MODULE_CACHE_SIZE") or _DEFAULT_SIZE
-    match = re.fullmatch(r"(\d+)(\w*)", text)
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)(\w*)", text)
     if match is None or match[2] not in _UNITS:
         raise InvalidArgumentError(f"PLAIT_MODULE_CACHE_SIZE is {text!r}, not a size such as 2GiB")
-    return int(match[1]) * _UNITS[match[2]]
+    return int(float(match[1]) * _UNITS[match[2]])
 
 
 def _default_folder() -> Path | None:
@@ -60,7 +64,7 @@ class Cache:
     @classmethod
     def open(cls, choice: bool | str | os.PathLike[str]) -> "Cache | None":
         """None if it is turned off, or if the usual folder cannot be written."""
-        if not isinstance(choice, bool):
+        if isinstance(choice, str | os.PathLike):
             return cls(Path(choice))
         folder = _default_folder() if choice else None
         with suppress(OSError):

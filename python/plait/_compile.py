@@ -18,6 +18,7 @@ from plait._flags import flags_of
 from plait._module import Module, load_as
 
 _log = logging.getLogger("plait")
+_MAKING_NO_MODULE = ("--help", "--stop-after", "--version")
 
 
 def compile(
@@ -40,9 +41,10 @@ def compile(
     options: flags of plait-compile, such as device=["cpu", "vulkan"], placement="pipeline",
         dim={"batch": (1, 8)} or state=True. A list or a dict repeats its flag.
     """
-    if "stop_after" in options:
-        raise CompileError("stop_after makes no module; run plait-compile for that")
     flags = flags_of(options)
+    for flag in flags:
+        if (name := flag.partition("=")[0]) in _MAKING_NO_MODULE:
+            raise CompileError(f"{name} makes no module; run plait-compile for that")
     with tempfile.TemporaryDirectory(prefix="plait-") as folder:
         compilation = _Compilation(_as_file(model, example_inputs, dynamic, folder), flags, folder)
         if output is None and (store := Cache.open(cache)) is not None:
@@ -60,7 +62,8 @@ def plan(
     """Plans a model without compiling it, and gives a summary of the predicted time and memory.
 
     Large weights are not read, and an ONNX model's external data may be absent. The arguments are
-    those of compile, such as profile="cluster.json" and write_plan="plan.json".
+    those of compile but for `output` and `cache`, such as profile="cluster.json" and
+    write_plan="plan.json".
     """
     flags = flags_of(options)
     with tempfile.TemporaryDirectory(prefix="plait-") as folder:

@@ -64,7 +64,9 @@ def _brief(value: Any) -> str:
 
 
 def as_array(array: NDArray[Any], dtype: Any, copy: bool | None) -> NDArray[Any]:
-    """The rest of Tensor.__array__."""
+    """The rest of an __array__ method, whose elements are in `array`."""
+    if copy is False and dtype is not None and array.dtype != dtype:
+        raise ValueError(f"{array.dtype} cannot become {np.dtype(dtype)} without a copy")
     return np.array(array, dtype) if copy else np.asarray(array, dtype)
 
 

@@ -21,6 +21,7 @@ _WITH_EFFECTS = (
     "--export-parameters",
     "--flagfile",
     "--time-passes",
+    "--tune=",  # With no file, what tuning finds is kept only in the module.
     "--write-plan",
 )
 _FILE_CONSTANT = re.compile(rb'\]\s*file(?:\s|#[^\n]*\n)*"((?:[^"\\]|\\.)*)"')
@@ -60,7 +61,7 @@ def _named_files(flags: Sequence[str]) -> list[Path]:
 
 def fingerprint(cache: Cache, model: Path, flags: Sequence[str]) -> str | None:
     """None if this compilation is not to be cached, or if a file cannot be read."""
-    if not model.is_file() or any(flag.partition("=")[0] in _WITH_EFFECTS for flag in flags):
+    if not model.is_file() or any(flag.startswith(_WITH_EFFECTS) for flag in flags):
         return None
     try:
         compiler = [COMPILER, *sorted(PACKAGE.glob("lib/libplait-*.so"))]

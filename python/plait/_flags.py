@@ -1,8 +1,24 @@
-"""Keyword arguments as the flags of plait-compile."""
+"""Keyword arguments as the flags of plait-compile, and as device specs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+# One spec, or one for each logical device, in order. The keys of a dict name the devices.
+DeviceSpecs = str | Iterable[str] | Mapping[str, str] | None
+
+
+def specs_of(device: DeviceSpecs) -> list[str]:
+    if isinstance(device, Mapping):
+        specs = specs_of(list(device.values()))
+        return [f"{name}={spec}" for name, spec in zip(device, specs, strict=True)]
+    if device is None:
+        return []
+    given = [device] if isinstance(device, str) or not isinstance(device, Iterable) else [*device]
+    for spec in given:
+        if not isinstance(spec, str) or "\0" in spec:
+            raise TypeError(f'a device is given by its spec, such as "cpu,threads=2", not {spec!r}')
+    return given
 
 
 def _text(value: Any) -> str:
@@ -29,12 +45,16 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
     flags = []
     for option, value in options.items():
         flag = "--" + option.replace("_", "-")
-        if value is True:
+        if option == "device":
+            flags += [f"{flag}={spec}" for spec in specs_of(value)]
+        elif value is True:
             flags.append(flag)
         elif isinstance(value, Mapping):
             flags += [f"{flag}={_entry(option, *item)}" for item in value.items()]
         elif isinstance(value, list | tuple):
             flags += [f"{flag}={_text(item)}" for item in value]
+        elif isinstance(value, set | frozenset):
+            raise TypeError(f"the order of {option} counts, so pass a list and not a set")
         elif value is not None and value is not False:
             flags.append(f"{flag}={_text(value)}")
     return flags

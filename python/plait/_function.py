@@ -2,6 +2,8 @@
 
 import functools
 import math
+import numbers
+import operator
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -12,10 +14,12 @@ from plait._conversion import destination_of, input_of
 from plait._errors import InputTypeError, InvalidArgumentError
 from plait._types import Signature, printable
 
+_LONGEST_TIMEOUT = 100 * 365 * 24 * 3600
+
 
 class Results(tuple[Any, ...]):
     """The results of a function that has several. Each also goes by its name: as an index, or as
-    an attribute."""
+    an attribute. `names` lists them."""
 
     __slots__ = ()
     names: ClassVar[tuple[str, ...]] = ()
@@ -39,20 +43,23 @@ class Results(tuple[Any, ...]):
 
 @functools.lru_cache(maxsize=256)
 def _results_type(names: tuple[str, ...]) -> type[Results]:
-    return type("Results", (Results,), {"__slots__": (), "names": names})
+    members: dict[str, Any] = {"__slots__": (), "names": names}
+    for name in {"count", "index"}.intersection(names):  # Or the tuple's methods would hide them.
+        members[name] = property(operator.itemgetter(name))
+    return type("Results", (Results,), members)
 
 
 def _results(names: tuple[str, ...], values: tuple[Any, ...]) -> Results:
     return _results_type(names)(values)
 
 
-def _nanoseconds(timeout: float | None) -> int:
-    """A timeout in seconds as the C API takes it."""
-    if timeout is None or timeout >= 2**63 / 1e9:
+def nanoseconds(timeout: float | None) -> int:
+    """A timeout in seconds as the C API takes it, for which 0 asks for the default."""
+    if timeout is None:
         return 0
-    if not timeout > 0:
-        raise InvalidArgumentError(f"a timeout is a positive number of seconds, not {timeout}")
-    return math.ceil(timeout * 1e9)
+    if not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
+        raise InvalidArgumentError(f"a timeout is a positive number of seconds, not {timeout!r}")
+    return math.ceil(min(float(timeout), _LONGEST_TIMEOUT) * 1e9)
 
 
 @dataclass(frozen=True)
@@ -69,8 +76,11 @@ class Target:
 class Function(_native.Function):
     """A function in a context. Call it with inputs by position, by name, or in one dict.
 
-    It returns an array, or Results if there are several. Any thread may call it.
+    It returns an array, Results if there are several, or None. Any thread may call it. It comes
+    from indexing a Module or a Context, or from their `main`.
     """
+
+    signature: Signature
 
     def __init__(
         self,
@@ -92,7 +102,7 @@ class Function(_native.Function):
             target.index,
             self._names,
             _results_type(tuple(info.name for info in signature.outputs)),
-            _nanoseconds(timeout),
+            0 if timeout == math.inf else nanoseconds(timeout),
             bool(keep_on_device),
             destinations,
         )
@@ -102,7 +112,7 @@ class Function(_native.Function):
     ) -> "Function":
         """The same function, called in another way. What is not given stays as it is.
 
-        timeout: seconds after which a call raises DeadlineExceededError.
+        timeout: seconds after which a call raises DeadlineExceededError. math.inf is none.
         keep_on_device: results are Tensors, which are not copied to the host.
         out: where the results are written: an array or a tensor, or a dict of them by output.
         """
@@ -115,7 +125,7 @@ class Function(_native.Function):
         )
 
     def submit(self, /, *inputs: Any, **named: Any) -> Future[Any]:
-        """Starts a call. Cancelling the future cancels it. Until it ends, the inputs are read."""
+        """Starts a call, which cancelling the future cancels. It reads the inputs until it ends."""
         return _futures.submit(self._prepare(inputs, named), self._pack)
 
     async def call_async(self, /, *inputs: Any, **named: Any) -> Any:

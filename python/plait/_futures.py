@@ -1,6 +1,7 @@
 """Calls that do not block. No thread waits for any one of them."""
 
 import atexit
+import logging
 import os
 import threading
 from collections.abc import Callable
@@ -26,11 +27,25 @@ class _Call(Future[Any]):
         return cancelled
 
     def result(self, timeout: float | None = None) -> Any:
-        if self._process is not _process and self._work is not None:
-            raise UnsupportedError("this call was made before a fork, and ends only in the parent")
+        self._refuse_endless_wait()
         return super().result(timeout)
 
-    def finish(self) -> None:
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        self._refuse_endless_wait()
+        return super().exception(timeout)
+
+    def _refuse_endless_wait(self) -> None:
+        if self._work is None or self.cancelled():
+            return
+        if self._process is not _process:
+            raise UnsupportedError("this call was made before a fork, and ends only in the parent")
+        if threading.current_thread() is _process.thread:
+            raise UnsupportedError(
+                "a future's callback cannot wait for another call, since its thread delivers all"
+                " results"
+            )
+
+    def _finish(self) -> None:
         assert self._work is not None
         native, pack = self._work
         try:
@@ -54,14 +69,14 @@ class _Process:
     def __init__(self) -> None:
         self.calls: set[_Call] = set()
         self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
+        self.thread: threading.Thread | None = None
 
     def add(self, call: _Call) -> None:
         with self._lock:
-            if self._thread is None:
+            if self.thread is None:
                 thread = threading.Thread(target=self._serve, name="plait-results", daemon=True)
                 thread.start()
-                self._thread = thread
+                self.thread = thread
         self.calls.add(call)
 
     @staticmethod
@@ -69,14 +84,22 @@ class _Process:
         while True:
             ended = _native.wait_for_calls()
             while ended:
-                ended.pop(0).finish()
+                try:
+                    ended.pop(0)._finish()
+                except BaseException:  # Such as SystemExit, which a Future lets through.
+                    logging.getLogger("plait").exception("a future's callback raised")
 
 
 def submit(native: _native.PendingCall, pack: Callable[[list[Any]], Any]) -> Future[Any]:
     """`pack` makes the future's result of a list of results."""
     call = _Call(native, pack)
     _process.add(call)
-    native.start(call)
+    try:
+        native.start(call)
+    except BaseException:
+        call.cancel()
+        _process.calls.discard(call)
+        raise
     return call
 
 

@@ -4,16 +4,18 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NoReturn
 
 from plait import _native
 from plait._conversion import tensor_of
 from plait._errors import InvalidArgumentError, NotFoundError
-from plait._function import Function, Target, _nanoseconds
+from plait._flags import DeviceSpecs, specs_of
+from plait._function import Function, Target, nanoseconds
 from plait._host_function import HostFunction
 from plait._parameters import Parameters, ParameterSource
 from plait._state import State
-from plait._types import Device, Signature, TensorInfo, dtype_of
+from plait._types import Device, Signature, TensorInfo, dtype_of, printable, signature_of, tensor_info_of
 
 
 def devices() -> list[Device]:
@@ -21,7 +23,8 @@ def devices() -> list[Device]:
     return [Device(*device) for device in _native.query_machine()]
 
 
-def _main_name(functions: Mapping[str, Signature]) -> str:
+def main_name(functions: Mapping[str, Signature]) -> str:
+    """The only one, or else "main"."""
     return next(iter(functions)) if len(functions) == 1 else "main"
 
 
@@ -33,17 +36,29 @@ class Module:
 
     Calling it, or one of its functions as module["name"], uses a context of its own, on the devices
     that it was compiled for.
+
+    functions, imports: the signatures of what it offers and of what it needs, by name.
+    device_specs: its logical devices, as they were compiled.
+    parameters: the scope and the description of each weight that a context must be given.
     """
 
-    def __init__(self, handle: _native.Module) -> None:
+    functions: Mapping[str, Signature]
+    imports: Mapping[str, Signature]
+    device_specs: tuple[str, ...]
+    parameters: tuple[tuple[str, TensorInfo], ...]
+
+    def __init__(self, handle: _native.Module, /) -> None:
+        if not isinstance(handle, _native.Module):
+            raise TypeError("a plait.Module comes from plait.compile or plait.load")
         self._handle = handle
         self._contexts: dict[None, Context] = {}
         self._main: Function | None = None
         functions, imports, specs, parameters, globals_ = handle.describe()
-        self.functions = {s.name: s for s in map(Signature.of, functions)}
-        self.imports = {s.name: s for s in map(Signature.of, imports)}
-        self.device_specs: tuple[str, ...] = specs
-        self.parameters = [(scope, TensorInfo.of(info)) for scope, info in parameters]
+        # A context finds a function by its position here, so nobody may change it.
+        self.functions = MappingProxyType({s.name: s for s in map(signature_of, functions)})
+        self.imports = MappingProxyType({s.name: s for s in map(signature_of, imports)})
+        self.device_specs = specs
+        self.parameters = tuple((scope, tensor_info_of(info)) for scope, info in parameters)
         self._globals = [(name, dtype_of(code)) for name, code in globals_]
 
     @property
@@ -100,7 +115,8 @@ def load_as(name: str, path: Path, verify_weights: bool = False) -> Module:
 class Context:
     """A module and what it imports, bound to devices, with its own state.
 
-    device: a spec for each logical device, such as "cpu,threads=2". Default: what was compiled.
+    device: a spec for each logical device, such as "cpu,threads=2", in a list or a dict as for
+        plait.compile. Default: what was compiled.
     parameters: Parameters, a safetensors file or a dict of arrays, or a list of those.
     link: the modules that it imports from, each after those that it imports from itself.
     host_functions: Python functions of arrays, by the name of the import that each supplies.
@@ -109,25 +125,26 @@ class Context:
     communicator: the MPI ranks that make the context together: "world", a communicator of mpi4py,
         or its MPI_Comm_c2f integer. Rank 0 makes the calls, and the others `serve` them.
     rank_timeout: the seconds for which a rank may give no sign of life. Default: 30.
+
+    Call it as a Module is called. `state` has its globals.
     """
+
+    state: State
 
     def __init__(
         self,
         module: Module,
         *,
-        device: str | Sequence[str] = (),
+        device: DeviceSpecs = None,
         parameters: _ParameterFiles | None = None,
-        link: Module | Iterable[Module] = (),
+        link: Module | Iterable[Module] | None = None,
         host_functions: Mapping[str, Callable[..., Any]] | None = None,
         seed: int = 0,
         trace: bool = False,
         communicator: Any = None,
         rank_timeout: float | None = None,
     ) -> None:
-        modules = [link, module] if isinstance(link, Module) else [*link, module]
-        for each in modules:
-            if not isinstance(each, Module):
-                raise TypeError(f"expected a plait.Module, got {type(each).__name__}")
+        modules = [*modules_in(link), *modules_in([module])]
         if parameters is None:
             parameters = ()
         elif isinstance(parameters, str) or not isinstance(parameters, Sequence):
@@ -136,12 +153,12 @@ class Context:
         hosts = _host_functions(modules, host_functions or {})
         self._handle = _native.Context(
             tuple(each._handle for each in modules),
-            [device] if isinstance(device, str) else list(device),
+            specs_of(device),
             tuple(file._handle for file in files),
             [(host.name, host.type_text, host) for host in hosts],
-            seed % 2**64,
+            operator.index(seed) % 2**64,
             bool(trace),
-            (*_ranks_of(communicator), _nanoseconds(rank_timeout)),
+            (*_ranks_of(communicator), nanoseconds(rank_timeout)),
         )
         self._traces = trace
         self.state = State(self._handle, [each._globals for each in modules])
@@ -152,7 +169,7 @@ class Context:
             for index, (name, signature) in enumerate(each.functions.items())
         }
         self._functions: dict[str, Function] = {}
-        self._main_name = _main_name(module.functions)
+        self._main_name = main_name(module.functions)
 
     @property
     def main(self) -> Function:
@@ -189,6 +206,9 @@ class Context:
     def __reduce__(self) -> NoReturn:
         raise TypeError("a context cannot be pickled; pickle its plait.Module, and make another")
 
+    def __repr__(self) -> str:
+        return f"<plait.Context of {printable(', '.join(self._targets))}>"
+
     def tensor(self, value: Any, device: int = 0) -> _native.Tensor:
         """A copy of an array or a tensor on a logical device, where calls read it in place."""
         if not hasattr(device, "__index__"):
@@ -196,6 +216,8 @@ class Context:
             raise TypeError(
                 f"device must be the number of a logical device: {known}; got {device!r}"
             )
+        if device < 0:
+            raise InvalidArgumentError(f"devices are numbered from 0, so there is no {device}")
         source = tensor_of(self._handle, value, None, "the value")
         return self._handle.copy_to_device(device, source)
 
@@ -216,6 +238,14 @@ class Context:
         return [self._handle.peak_bytes(index) for index in range(len(self.devices))]
 
 
+def modules_in(link: Module | Iterable[Module] | None) -> list[Module]:
+    given = [] if link is None else [link] if isinstance(link, Module) else [*link]
+    for each in given:
+        if not isinstance(each, Module):
+            raise TypeError(f"expected a plait.Module, got {type(each).__name__}")
+    return given
+
+
 def _ranks_of(communicator: Any) -> tuple[int, int]:
     """A plait_ranks, and the communicator's integer."""
     if communicator is None:
@@ -231,6 +261,8 @@ def _ranks_of(communicator: Any) -> tuple[int, int]:
 def _host_functions(
     modules: list[Module], functions: Mapping[str, Callable[..., Any]]
 ) -> tuple[HostFunction, ...]:
+    if not isinstance(functions, Mapping):
+        raise TypeError(f"host_functions must be a dict by name, not {type(functions).__name__}")
     imports = {name: each for module in modules for name, each in module.imports.items()}
     for name in functions:
         if name not in imports:

@@ -45,6 +45,8 @@ class Message:
             key, at = self._varint(at)
             if key & 7 in (1, 5):
                 at += 8 if key & 7 == 1 else 4
+                if at > self._end:
+                    raise ValueError("a number is cut short")
                 continue
             value, at = self._varint(at)
             if key & 7 == 0:
@@ -55,12 +57,16 @@ class Message:
             else:
                 raise ValueError("a field is malformed")
 
-    def each(self, number: int) -> list[Any]:
-        return [value for field, value in self.fields() if field == number]
+    # As in protobuf, a field of another wire type than is asked for counts as unknown.
+
+    def numbers(self, number: int) -> list[int]:
+        return [it for field, it in self.fields() if field == number and isinstance(it, int)]
+
+    def children(self, number: int) -> list["Message"]:
+        return [it for field, it in self.fields() if field == number and isinstance(it, Message)]
 
     def child(self, number: int) -> "Message":
-        found = [value for value in self.each(number) if isinstance(value, Message)]
-        return found[-1] if found else Message(b"")
+        return (self.children(number) or [Message(b"")])[-1]
 
     def text(self, number: int) -> str:
         return bytes(self.child(number)).decode(errors="replace")
@@ -76,9 +82,9 @@ def open_model(source: Path | bytes) -> Iterator[Message]:
 
 
 def is_model(message: Message) -> bool:
-    """Whether it has an IR version and a graph, which no text does."""
+    """Whether it is well formed to its end and has a graph, as no program's text is."""
     try:
-        return {1, 7} <= {number for number, _ in message.fields()}
+        return bool(message.children(7))
     except ValueError:
         return False
 
@@ -105,21 +111,21 @@ def declared_shapes(model: Message) -> dict[str, list[int | str | None]]:
     """Those of the graph's inputs and outputs, by name."""
 
     def extent(dimension: Message) -> int | str | None:
-        values = [value for value in dimension.each(1) if value < 2**63]
+        values = [value for value in dimension.numbers(1) if value < 2**63]
         return values[-1] if values else dimension.text(2) or None
 
     graph = model.child(7)
     return {
-        value.text(1): [*map(extent, value.child(2).child(1).child(2).each(1))]
-        for value in graph.each(12) + graph.each(11)
+        value.text(1): [*map(extent, value.child(2).child(1).child(2).children(1))]
+        for value in graph.children(12) + graph.children(11)
     }
 
 
 def overridable_initializers(model: Message) -> set[str]:
     """The names of the graph's inputs that have an initializer."""
     graph = model.child(7)
-    inputs = {value.text(1) for value in graph.each(11)}
-    return inputs.intersection(tensor.text(8) for tensor in graph.each(5))
+    inputs = {value.text(1) for value in graph.children(11)}
+    return inputs.intersection(tensor.text(8) for tensor in graph.children(5))
 
 
 def metadata(model: Message) -> dict[str, Any]:
@@ -128,9 +134,9 @@ def metadata(model: Message) -> dict[str, Any]:
     return {
         "producer_name": model.text(2),
         "domain": model.text(4),
-        "version": (model.each(5) or [2**63 - 1])[-1],
+        "version": (model.numbers(5) or [2**63 - 1])[-1],
         "description": model.text(6),
         "graph_name": graph.text(2),
         "graph_description": graph.text(10),
-        "custom_metadata_map": {entry.text(1): entry.text(2) for entry in model.each(14)},
+        "custom_metadata_map": {entry.text(1): entry.text(2) for entry in model.children(14)},
     }

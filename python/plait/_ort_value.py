@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._conversion import as_array
 from plait._errors import InvalidArgumentError
 from plait._native import Tensor
 from plait._session_options import refuse
@@ -26,9 +27,12 @@ def _dtype(element_type: Any) -> np.dtype[Any]:
 
 
 class OrtValue:
-    """A result stays on its device. Any other value is in host memory, whatever device it names."""
+    """A result stays on its device. Any other value is in host memory, whatever device it names.
 
-    def __init__(self, value: NDArray[Any] | Tensor, device: str = "cpu") -> None:
+    It comes from the two class methods, or from a run.
+    """
+
+    def __init__(self, value: NDArray[Any] | Tensor, device: str = "cpu", /) -> None:
         self._value = value
         self._device = device
 
@@ -48,7 +52,7 @@ class OrtValue:
         return np.asarray(self._value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._value, dtype) if copy else np.asarray(self._value, dtype)
+        return as_array(self.numpy(), dtype, copy)
 
     def shape(self) -> list[int]:
         return list(self._value.shape)
@@ -73,7 +77,7 @@ class OrtValue:
             refuse("data_ptr of a value on a GPU", "bind the OrtValue itself")
         return self.numpy().ctypes.data
 
-    def update_inplace(self, array: NDArray[Any]) -> None:
+    def update_inplace(self, array: NDArray[Any], /) -> None:
         if (array.shape, array.dtype) != (self._value.shape, self._value.dtype):
             raise InvalidArgumentError(
                 f"expected {self._value.dtype}{self.shape()}, got {array.dtype}{list(array.shape)}"
@@ -93,9 +97,9 @@ def _at_address(device: str, element_type: Any, shape: Sequence[int], address: i
 
 
 class IOBinding:
-    """The inputs and outputs of InferenceSession.run_with_iobinding."""
+    """The inputs and outputs of InferenceSession.run_with_iobinding. It serves any session."""
 
-    def __init__(self) -> None:
+    def __init__(self, session: object) -> None:
         self._inputs: dict[str, OrtValue] = {}
         self._outputs: dict[str, OrtValue | str] = {}  # A value to fill, or a device.
         self._results: list[OrtValue] = []

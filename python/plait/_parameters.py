@@ -42,10 +42,11 @@ def _safetensors(tensors: Mapping[str, Any]) -> bytes:
 class Parameters:
     """A safetensors file, which is mapped, or a dict of arrays, which are copied.
 
-    Contexts that are given the same Parameters share their weights.
+    They supply the parameters that were compiled with this `scope`. Contexts that are given
+    the same Parameters share their weights.
     """
 
-    def __init__(self, source: ParameterSource, scope: str = "") -> None:
+    def __init__(self, source: ParameterSource, *, scope: str = "") -> None:
         if isinstance(source, Mapping):
             self._handle = _native.load_parameters(b"the dict", _safetensors(source), scope)
         elif not isinstance(source, str | bytes | os.PathLike):

@@ -31,6 +31,8 @@ _TERMINATED = "the run was cancelled, since its options have terminate set"
 
 @dataclass(frozen=True)
 class NodeArg:
+    """An input or an output of a session. `type` reads as in "tensor(float)"."""
+
     name: str
     type: str
     shape: list[int | str | None]
@@ -38,6 +40,8 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata:
+    """What InferenceSession.get_modelmeta gives."""
+
     producer_name: str
     graph_name: str
     domain: str
@@ -48,7 +52,11 @@ class ModelMetadata:
 
 
 class InferenceSession:
-    """An ONNX model, from its path or bytes, compiled for the first provider that is present."""
+    """An ONNX model, from its path or bytes, compiled for the first provider that is present.
+
+    Its methods are those of ONNX Runtime's. `disabled_optimizers` and `enable_fallback` have no
+    effect.
+    """
 
     def __init__(
         self,
@@ -67,7 +75,9 @@ class InferenceSession:
         if self._options.optimized_model_filepath:
             refuse("optimized_model_filepath", "it caches what it compiles")
         self._source = (
-            path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
+            bytes(path_or_bytes)
+            if isinstance(path_or_bytes, bytes | bytearray | memoryview)
+            else Path(path_or_bytes).absolute()
         )
         try:
             with _onnx_file.open_model(self._source) as model:
@@ -105,7 +115,7 @@ class InferenceSession:
         return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return self._providers
+        return {name: dict(options) for name, options in self._providers.items()}
 
     def get_session_options(self) -> SessionOptions:
         return self._options
@@ -183,7 +193,7 @@ class InferenceSession:
         return [*map(OrtValue, results)]
 
     def io_binding(self) -> IOBinding:
-        return IOBinding()
+        return IOBinding(self)
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None

@@ -26,6 +26,8 @@ Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 
 class GraphOptimizationLevel(enum.IntEnum):
+    """It has no effect."""
+
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -34,11 +36,15 @@ class GraphOptimizationLevel(enum.IntEnum):
 
 
 class ExecutionMode(enum.IntEnum):
+    """It has no effect."""
+
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 class ExecutionOrder(enum.IntEnum):
+    """It has no effect."""
+
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -48,8 +54,10 @@ def refuse(what: str, instead: str = "") -> NoReturn:
     raise UnsupportedError(f"Plait does not support {what}{instead and '; ' + instead}")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class SessionOptions:
+    """ONNX Runtime's. What would change a result, and is not supported, raises UnsupportedError."""
+
     intra_op_num_threads: int = 0
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
@@ -82,20 +90,20 @@ class SessionOptions:
     def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
         self._dimensions[name] = value
 
-    def add_free_dimension_override_by_denotation(self, denotation: str, value: int) -> None:
+    def add_free_dimension_override_by_denotation(self, denotation: str, value: int, /) -> None:
         refuse("add_free_dimension_override_by_denotation", "name the dimension")
 
-    def add_initializer(self, name: str, value: Any) -> None:
+    def add_initializer(self, name: str, value: Any, /) -> None:
         refuse("add_initializer", "see plait.Parameters")
 
-    def add_external_initializers(self, names: Any, values: Any) -> None:
+    def add_external_initializers(self, names: Any, values: Any, /) -> None:
         refuse("add_external_initializers", "see plait.Parameters")
 
-    def register_custom_ops_library(self, path: str) -> None:
+    def register_custom_ops_library(self, path: str, /) -> None:
         refuse("register_custom_ops_library")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class RunOptions:
     """Setting `terminate` cancels the runs that have these options, present and future."""
 
@@ -124,7 +132,7 @@ class RunOptions:
     def get_run_config_entry(self, key: str) -> str:
         return self._entries[key]
 
-    def add_active_adapter(self, adapter: Any) -> None:
+    def add_active_adapter(self, adapter: Any, /) -> None:
         refuse("add_active_adapter")
 
     def _govern(self, run: Future[Any]) -> None:
@@ -135,6 +143,7 @@ class RunOptions:
 
 
 def get_all_providers() -> list[str]:
+    """Whether or not this machine has their devices."""
     return [*_PROVIDERS.values(), CPU_PROVIDER]
 
 
@@ -145,6 +154,7 @@ def get_available_providers() -> list[str]:
 
 
 def get_device() -> str:
+    """Gives "GPU" if this machine has a real one, and else "CPU"."""
     return "CPU" if get_available_providers() == [CPU_PROVIDER] else "GPU"
 
 

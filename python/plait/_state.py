@@ -11,7 +11,10 @@ from plait._conversion import tensor_of
 
 
 class State(Mapping[str, NDArray[Any]]):
-    """A context's globals by name. Reading and assigning copy, after the calls that are in line."""
+    """A context's globals by name. Reading and assigning copy, after the calls that are in line.
+
+    It comes from Context.state.
+    """
 
     def __init__(
         self, context: _native.Context, modules: Sequence[Sequence[tuple[str, np.dtype[Any]]]]
@@ -33,14 +36,19 @@ class State(Mapping[str, NDArray[Any]]):
         return name in self._globals
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        module, index, _ = self._globals[name]
+        module, index, _ = self._find(name)
         return self._context.read_state(module, index).numpy()
 
     def __setitem__(self, name: str, value: Any) -> None:
-        module, index, dtype = self._globals[name]
+        module, index, dtype = self._find(name)
         tensor = tensor_of(self._context, value, dtype, f'global "{name}"')
         self._context.write_state(module, index, tensor)
 
     def reset(self) -> None:
         """Gives them their initial values, which also makes good a loss by a failed call."""
         self._context.reset_state()
+
+    def _find(self, name: str) -> tuple[int, int, np.dtype[Any]]:
+        if name not in self._globals:
+            raise KeyError(f"there is no global {name!r}; there are: {', '.join(self) or 'none'}")
+        return self._globals[name]

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -80,11 +80,6 @@ class TensorInfo:
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...]
 
-    @classmethod
-    def of(cls, description: tuple[str, int, tuple[int | str | None, ...]]) -> Self:
-        name, code, shape = description
-        return cls(name, dtype_of(code), shape)
-
     def __str__(self) -> str:
         extents = ", ".join("?" if extent is None else str(extent) for extent in self.shape)
         return printable(f"{self.name}: {self.dtype}[{extents}]")
@@ -99,12 +94,6 @@ class Signature:
     outputs: tuple[TensorInfo, ...]
     bounds: Mapping[str, tuple[int, int]]
 
-    @classmethod
-    def of(cls, description: tuple[str, Any, Any, Any]) -> Self:
-        name, inputs, outputs, symbols = description
-        bounds = {symbol: (least, most) for symbol, least, most in symbols}
-        return cls(name, (*map(TensorInfo.of, inputs),), (*map(TensorInfo.of, outputs),), bounds)
-
     def __str__(self) -> str:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         return f"{printable(self.name)}({inputs}) -> ({outputs})"
@@ -112,7 +101,10 @@ class Signature:
 
 @dataclass(frozen=True)
 class Device:
-    """A device of this machine, or one that a context has bound, which alone has a name."""
+    """A device of this machine, or one that a context has bound, which alone has a name.
+
+    `spec` binds a context to it. `software` says that it is a GPU which the CPU imitates.
+    """
 
     name: str
     spec: str
@@ -122,4 +114,20 @@ class Device:
 
     @property
     def kind(self) -> str:
+        """One of "cpu", "vulkan" and "cuda"."""
         return self.spec.partition(":")[0]
+
+
+# These two take the tuples that the extension describes a module with.
+
+
+def tensor_info_of(description: tuple[str, int, tuple[int | str | None, ...]]) -> TensorInfo:
+    name, code, shape = description
+    return TensorInfo(name, dtype_of(code), shape)
+
+
+def signature_of(description: tuple[str, Any, Any, Any]) -> Signature:
+    name, inputs, outputs, symbols = description
+    bounds = {symbol: (least, most) for symbol, least, most in symbols}
+    inputs, outputs = (tuple(map(tensor_info_of, side)) for side in (inputs, outputs))
+    return Signature(name, inputs, outputs, bounds)

@@ -9,6 +9,16 @@ from onnx.backend import base
 
 import plait
 
+__all__ = [
+    "Backend",
+    "PreparedModel",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
 
 def _device_spec(device: str) -> str:
     """ONNX's "CUDA:1" is our "cuda:1"."""
@@ -20,23 +30,27 @@ def _array(value: Any) -> Any:
 
 
 class PreparedModel(base.BackendRep):
-    def __init__(self, function: plait.Function) -> None:
-        self.function = function
+    """What `prepare` gives."""
+
+    def __init__(self, function: plait.Function, /) -> None:
+        self._function = function
 
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
         """Takes a list, a dict or one array. The results go by position and by name."""
         if isinstance(inputs, Mapping):
-            results = self.function({name: _array(value) for name, value in inputs.items()})
+            results = self._function({name: _array(value) for name, value in inputs.items()})
         else:
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
-            results = self.function(*map(_array, values))
+            results = self._function(*map(_array, values))
         if isinstance(results, plait.Results):
             return results
-        names = [info.name for info in self.function.signature.outputs]
+        names = [info.name for info in self._function.signature.outputs]
         return base.namedtupledict("Results", names)(*[results][: len(names)])
 
 
 class Backend(base.Backend):
+    """Its devices are "CPU", "CUDA" and "VULKAN", each with an optional ":INDEX"."""
+
     @classmethod
     def supports_device(cls, device: str) -> bool:
         kind, _, index = _device_spec(device).partition(":")

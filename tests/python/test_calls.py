@@ -41,6 +41,11 @@ def test_results_have_names(affine):
         results["other"]
 
 
+def test_a_result_may_be_named_as_a_method_of_tuples_is():
+    model = plait.compile("function main { %count = input i8[] %x = input i8[] return %count, %x }")
+    assert model(7, 1).count == 7
+
+
 @pytest.mark.parametrize(
     ("positional", "named", "fault"),
     [

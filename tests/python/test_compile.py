@@ -93,13 +93,22 @@ def test_options_are_flags(runs, programs):
         plait.compile(programs["affine"], placment="auto")
 
 
-def test_external_data_is_part_of_the_key(runs, tmp_path):
+def test_options_that_cannot_be_honoured_are_refused(programs):
+    with pytest.raises(plait.CompileError, match="--stop-after makes no module"):
+        plait.compile(programs["square"], stop_after="fuse")
+    with pytest.raises(TypeError, match="a list and not a set"):
+        plait.compile(programs["square"], keep={"y"})
+
+
+@pytest.mark.parametrize("has_version", [True, False])
+def test_external_data_is_part_of_the_key(runs, tmp_path, has_version):
     path = tmp_path / "model.onnx"
     for factor in (2, 3, 2):
         (tmp_path / "w.bin").unlink(missing_ok=True)
-        onnx.save(
-            scaling(factor), path, save_as_external_data=True, location="w.bin", size_threshold=0
-        )
+        model = scaling(factor)
+        if not has_version:
+            model.ClearField("ir_version")
+        onnx.save(model, path, save_as_external_data=True, location="w.bin", size_threshold=0)
         assert plait.compile(path)([1]) == factor
     assert len(runs) == 2
 

@@ -47,6 +47,27 @@ def test_devices_are_bound_by_spec(affine):
         plait.Context(affine, device="cpu,threads=many")
 
 
+def test_devices_are_given_as_they_are_for_compiling(affine):
+    for device in None, "cpu", ["cpu"], {"device0": "cpu"}:
+        assert plait.Context(affine, device=device).devices[0].kind == "cpu"
+    for device in 0, [0], plait.devices()[0], "cpu\0,threads=1":
+        with pytest.raises(TypeError, match="given by its spec"):
+            plait.Context(affine, device=device)
+        with pytest.raises(TypeError, match="given by its spec"):
+            plait.compile(b"", device=device)
+
+
+def test_slips_are_named(affine):
+    with pytest.raises(TypeError, match=r"comes from plait\.compile or plait\.load"):
+        plait.Module("model.plait")
+    with pytest.raises(TypeError, match="a dict by name, not list"):
+        plait.Context(affine, host_functions=[print])
+    with pytest.raises(ValueError, match="there is no -1"):
+        affine.context.tensor([1], -1)
+    with pytest.raises(KeyError, match="no global 'a'; there are: none"):
+        affine.context.state["a"]
+
+
 def test_a_trace_has_the_calls_since_the_last(compiled, affine, tmp_path):
     context = plait.Context(plait.load(compiled("square")), trace=True)
     for calls in (3, 1):

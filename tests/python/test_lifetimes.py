@@ -94,7 +94,7 @@ def test_a_child_of_fork_works_or_says_why_not(run_python, compiled):
 
         def child(n):
             errors = []
-            for attempt in lambda: history(2), pending.result:
+            for attempt in lambda: history(2), pending.result, pending.exception:
                 try:
                     attempt()
                 except plait.UnsupportedError as error:
@@ -106,7 +106,7 @@ def test_a_child_of_fork_works_or_says_why_not(run_python, compiled):
             print(*pool.map(child, [4, 5]), history(2), pending.cancel())
     """
     printed = run_python(code, *map(compiled, ["square", "history", "loops"]))
-    assert printed == "(16, 81, 4, True, True) (25, 81, 5, True, True) 12 True\n"
+    assert printed == "(16, 81, 4, True, True, True) (25, 81, 5, True, True, True) 12 True\n"
 
 
 def test_a_module_is_pickled_without_its_file_or_its_state(programs):

@@ -81,6 +81,8 @@ def test_a_result_is_shared_by_dlpack(affine):
     shared = np.from_dlpack(tensor)
     assert np.shares_memory(shared, tensor.numpy())
     assert not np.shares_memory(shared, np.array(tensor))
+    with pytest.raises(ValueError, match="without a copy"):
+        tensor.__array__(np.float64, copy=False)
     tensor.__dlpack__()  # A capsule that nobody takes frees what it holds.
     del tensor
     assert_array_equal(shared, X + BIAS)

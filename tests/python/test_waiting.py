@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import os
+import sys
 import threading
 import time
 
@@ -29,10 +30,16 @@ def test_a_timeout(loops, name):
     assert_array_equal(loops["tensors"](3, X), [3, 3])
 
 
-@pytest.mark.parametrize("timeout", [0, -1, float("nan")])
+@pytest.mark.parametrize("timeout", [0, -1, float("nan"), "1s"])
 def test_a_bad_timeout(loops, timeout):
     with pytest.raises(ValueError, match="positive number of seconds"):
         loops["tensors"].options(timeout=timeout)
+
+
+@pytest.mark.parametrize("timeout", [1e300, float("inf")])
+def test_a_huge_timeout_replaces_an_earlier_one(loops, timeout):
+    function = loops["tensors"].options(timeout=1e-9).options(timeout=timeout)
+    assert_array_equal(function(1000, X), [1000, 1000])
 
 
 @pytest.mark.parametrize("name", ENDLESS)
@@ -69,6 +76,22 @@ def test_many_pending_calls_need_no_more_threads(compiled):
     more, results = asyncio.run(main())
     assert more < 10
     assert_array_equal(np.concatenate(results), np.arange(200) ** 4)
+
+
+def test_no_callback_stops_the_delivery_of_results(compiled, loops, caplog):
+    gate = threading.Event()
+    hosts = {"square": lambda x: x * gate.wait()}
+    held = plait.Context(plait.load(compiled("twice")), host_functions=hosts).main.submit([1])
+    endless = loops["tensors"].submit(*ENDLESS["tensors"])
+    held.add_done_callback(lambda _: endless.result())
+    held.add_done_callback(lambda _: sys.exit())
+    gate.set()
+    held.result(60)
+    # Results are delivered in turn, so this one comes after those callbacks.
+    assert_array_equal(plait.load(compiled("square")).main.submit([3]).result(60), [9])
+    endless.cancel()
+    raised = [record.exc_info[0] for record in caplog.records]
+    assert raised == [plait.UnsupportedError, SystemExit]
 
 
 def test_a_failure_comes_through_the_future(affine):

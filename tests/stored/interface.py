@@ -16,6 +16,14 @@ from benchmarks import tools
 
 HEADER = tools.ROOT / "runtime" / "include" / "plait" / "plait.h"
 
+# The objects of the other classes come from the package, and their constructors may change.
+CONSTRUCTED_BY_USERS = {
+    *("plait.Context", "plait.Parameters"),
+    *("plait.InferenceSession", "plait.IOBinding", "plait.RunOptions", "plait.SessionOptions"),
+    *(f"plait.program.{name}" for name in ("Dim", "HostFunction", "Program", "Spec", "State")),
+}
+PROTOCOLS = {"array", "contains", "dlpack", "dlpack_device", "getitem", "iter", "len", "setitem"}
+
 
 def is_ours(node):
     return node.get("name", "").lower().startswith("plait_")
@@ -70,30 +78,61 @@ def flag_lines():
             yield f"flag {tool} {flag.replace('_', '-')}"
 
 
+def parameter_lines(path, function):
+    """The ways to pass each argument. The name of one that has only a position may change."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # The extension's functions do not tell.
+        return
+    for position, it in enumerate(it for it in parameters if it.name != "self"):
+        ways = {
+            it.POSITIONAL_ONLY: [f"argument {position}"],
+            it.POSITIONAL_OR_KEYWORD: [f"argument {position}", f"{it.name}=", f"{it.name} at {position}"],
+            it.KEYWORD_ONLY: [f"{it.name}="],
+            it.VAR_POSITIONAL: ["*"],
+            it.VAR_KEYWORD: ["**"],
+        }[it.kind]
+        yield from (f"python {path} takes {way}" for way in ways)
+        if it.default is not it.empty:
+            yield f"python {path} does without {ways[0]}"
+
+
+def class_lines(path, cls):
+    if issubclass(cls, enum.Enum):
+        yield from (f"python {path}.{member.name} = {member.value}" for member in cls)
+        return
+    for base in cls.__mro__[1:-1]:
+        if base.__module__ in {"builtins", "plait"}:
+            yield f"python {path} is a {base.__name__}"
+    if path in CONSTRUCTED_BY_USERS:
+        yield from parameter_lines(path, cls.__init__)
+    for owner in (it for it in cls.__mro__ if it.__module__.partition(".")[0] == "plait"):
+        for name in {*vars(owner), *inspect.get_annotations(owner)}:
+            if not name.startswith("_") or name == "__call__":
+                yield from python_lines_of(f"{path}.{name}", getattr(cls, name, None))
+            elif name.strip("_") in PROTOCOLS and name.endswith("__"):
+                yield f"python {path}.{name}"
+
+
 def python_lines_of(path, value):
     yield f"python {path}"
-    if inspect.isclass(value) and issubclass(value, enum.Enum):
-        yield from (f"python {path}.{member.name} = {member.value}" for member in value)
-    elif inspect.isclass(value):
-        for name, member in vars(value).items():
-            if not name.startswith("_") or name in {"__init__", "__call__"}:
-                yield from python_lines_of(f"{path}.{name}", member)
-    elif inspect.isfunction(value):
-        for position, it in enumerate(inspect.signature(value).parameters.values()):
-            place = position if it.kind <= it.POSITIONAL_OR_KEYWORD else it.kind.description
-            yield f"python {path}({place}: {it.name})"
-            if it.default is not it.empty:
-                yield f"python {path}({it.name} may be left out)"
+    if inspect.isclass(value):
+        yield from class_lines(path, value)
+    elif inspect.isfunction(value) or inspect.ismethod(value):
+        yield from parameter_lines(path, value)
 
 
 def python_lines():
     sys.path.insert(0, str(tools.build_folder() / "python"))
-    import plait
+    import plait.backend
     import plait.program
 
-    for module in (plait, plait.program):
+    yield "python plait.__version__"
+    for module in (plait, plait.backend, plait.program):
         for name in module.__all__:
             yield from python_lines_of(f"{module.__name__}.{name}", getattr(module, name))
+    yield from class_lines("plait.program.at(x)", type(plait.program.at(0)))
+    yield from (f"python plait.program traces np.{name}" for name in plait.program.supported())
 
 
 PARTS = {"c": c_lines, "flags": flag_lines, "python": python_lines}

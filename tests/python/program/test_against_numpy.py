@@ -12,7 +12,7 @@ import numpy as np
 import plait
 import pytest
 from plait import program as pp
-from plait.program.trees import flatten
+from plait._program.trees import flatten
 
 from tests.python.program import expressions
 

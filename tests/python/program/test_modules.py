@@ -37,7 +37,7 @@ def test_modules_whose_functions_share_a_name_mix_freely():
     left = pp.trace(lambda x: negate(shared(x)), VECTOR)
     right = pp.trace(lambda x: np.tile(shared(absolute(x=x)), 2), VECTOR)
     both = pp.trace(lambda x: (right(left(x)), left(x), absolute(x)), VECTOR)
-    assert str(both.interface.outputs[0].shape) == "(2*n,)"
+    assert "-> (result.0: float32[2*n], " in repr(both)
     assert [y.tolist() for y in both(X)] == [[3, 4, 5] * 2, [-2, -3, -4], [1, 2, 3]]
     assert len(both.program.compile()) == 6
     assert right(negate(X)).tolist() == [2, 3, 4] * 2
@@ -55,6 +55,14 @@ def test_a_call_is_checked_at_the_callers_line():
         caller(X[:2])
     with pp.device(1), pytest.raises(TraceError, match="already placed"):
         caller(X)
+
+
+def test_a_program_lists_its_functions_and_links_as_a_context_does():
+    program = pp.trace(np.negative, VECTOR).program
+    assert (list(program), "other" in program) == (["negative"], False)
+    with pytest.raises(plait.NotFoundError, match="there are: negative"):
+        program["other"]
+    assert list(program.new_context(link=onnx_model("Abs"))) == ["main", "negative"]
 
 
 def test_host_functions_run_in_order_and_may_give_any_length():
@@ -137,7 +145,7 @@ def test_the_systolic_array_generates_its_cell_once(monkeypatch, tmp_path):
         compiled.append(folder := tmp_path / str(len(compiled)))
         return plait.compile(path, **options, dump=folder)
 
-    monkeypatch.setattr(pp.modules, "compile", spy)
+    monkeypatch.setattr("plait._program.modules.compile", spy)
     with ThreadPoolExecutor() as threads:
         cell = threads.submit(systolic_array.make_cell).result()
         lists = [["cpu"], ["cpu", "cpu,memory=private", "cpu"]]

@@ -46,6 +46,7 @@ REFUSED = [
     (lambda x: np.nextafter(x, 1), TraceError, "np.nextafter is not supported"),
     (lambda x: np.add.reduceat(x, [0]), TraceError, "np.add.reduceat is not supported"),
     (lambda x: x.reshape(-1, order="F"), TraceError, "'order'"),
+    (lambda x: x.T.ravel(order="K"), TraceError, "'order'"),
     (lambda x: x * 1j, TraceError, "complex128 is not supported"),
     (lambda x: x.squeeze(), TraceError, "name the axes"),
     (lambda x: pp.zeros(Dim("m")), TraceError, "no input of main has the dimension m"),
@@ -70,6 +71,13 @@ REFUSED = [
 def test_a_refusal_names_its_cause_and_the_users_line(function, kind, words):
     with pytest.raises(kind, match=f"^{line_of(function)}: .*{words}"):
         pp.trace(function, MATRIX)
+
+
+def test_a_decorator_without_its_examples_is_refused():
+    with pytest.raises(TypeError, match=r"@traced\(Spec"):
+        pp.traced(assign)
+    with pytest.raises(TypeError, match="a function and then its examples"):
+        pp.trace(MATRIX)
 
 
 def test_writing_in_place_is_refused():
@@ -207,7 +215,7 @@ def test_each_thread_and_task_has_its_own_pin():
 
 
 def test_functions_of_a_program_share_its_state():
-    total = pp.State(np.zeros(20, np.float32), "total")
+    total = pp.State(np.zeros(20, np.float32), name="total")
 
     def add(x):
         def step(_, count):

@@ -50,6 +50,12 @@ def name_of(key: Any) -> str:
     return f"{module}.{key.__name__}".lstrip(".")
 
 
+def _is_idle(key: object, name: str, value: object) -> bool:
+    if key is np.ravel and name == "order":  # There "K" is the order in NumPy's memory.
+        return value in (None, "C")
+    return isinstance(value, bool | str | None) and value in _IDLE_KEYWORDS.get(name, ())
+
+
 def dispatch(key: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if key not in _RULES:
         raise refusal(f"np.{name_of(key)} is not supported on traced values")
@@ -57,7 +63,7 @@ def dispatch(key: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kwargs = {
         name: value
         for name, value in kwargs.items()
-        if not (isinstance(value, bool | str | None) and value in _IDLE_KEYWORDS.get(name, ()))
+        if not _is_idle(key, name, value)
     }
     if "out" in kwargs:
         raise refusal(
@@ -75,12 +81,12 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
     """An operator. On Python's numbers, and values that stand for them, it gives another such."""
     if any(getattr(x, "__array_ufunc__", True) is None for x in operands):
         return NotImplemented
-    if not all(x.weak if isinstance(x, Traced) else type(x) in (int, float) for x in operands):
+    if not all(x._weak if isinstance(x, Traced) else type(x) in (int, float) for x in operands):
         return dispatch(ufunc, operands, {})
     if ufunc is np.power and type(operands[1]) is int and operands[1] < 0:
         operands = (operands[0], float(operands[1]))
     result = dispatch(ufunc, operands, {})
-    return tuple(x.weakened() for x in result) if ufunc is np.divmod else result.weakened()
+    return tuple(x._weakened() for x in result) if ufunc is np.divmod else result._weakened()
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Array]:
@@ -99,7 +105,7 @@ class Traced:
     """A value that is known only when the program runs."""
 
     # Whether it stands for a Python number, which takes the type of the array beside it.
-    weak: bool
+    _weak: bool
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return dispatch(ufunc if method == "__call__" else (ufunc, method), args, kwargs)

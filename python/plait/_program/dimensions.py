@@ -97,7 +97,7 @@ def _order(factor: Symbol | _Operation) -> str:
 
 def _terms(extent: Extent) -> _Terms:
     if isinstance(extent, Dim):
-        return extent.terms
+        return extent._terms
     return (((), int(extent)),) if extent else ()
 
 
@@ -110,7 +110,7 @@ def _gather(terms: Iterator[tuple[_Factors, int]] | _Terms) -> Extent:
         return counts[()]
     _check_measure(*_measure(tuple(kept)))
     dim = object.__new__(Dim)
-    dim.terms = tuple(sorted(kept, key=lambda term: (-len(term[0]), [*map(_order, term[0])])))
+    dim._terms = tuple(sorted(kept, key=lambda term: (-len(term[0]), [*map(_order, term[0])])))
     return dim
 
 
@@ -138,7 +138,7 @@ def symbols_in(extent: Extent) -> list[Symbol]:
 
 
 def spell(extent: Extent, name_of: Callable[[Symbol], str]) -> str:
-    return _spell(extent.terms, name_of) if isinstance(extent, Dim) else str(extent)
+    return _spell(extent._terms, name_of) if isinstance(extent, Dim) else str(extent)
 
 
 def is_extent(value: object) -> TypeGuard[Extent]:
@@ -314,11 +314,11 @@ class Dim(Traced):
     a Dim acts as a Python int would, but that Python cannot branch on it.
     """
 
-    weak = True
-    terms: _Terms
+    _weak = True
+    _terms: _Terms
 
     def __init__(
-        self, name: str, min: int = 0, max: int = MAX_EXTENT, typical: int | None = None
+        self, name: str, *, min: int = 0, max: int = MAX_EXTENT, typical: int | None = None
     ) -> None:
         if not name or name.startswith("_"):
             raise located(ValueError, f"a dimension's name must not be {name!r}")
@@ -327,13 +327,13 @@ class Dim(Traced):
                 ValueError,
                 f"dimension {name!r} needs 0 <= min <= typical <= max < 2**31, min < max",
             )
-        self.terms = (((Symbol(name, min, max, typical),), 1),)
+        self._terms = (((Symbol(name, min, max, typical),), 1),)
 
     def __repr__(self) -> str:
         return spell(self, lambda symbol: symbol.name)
 
     def __hash__(self) -> int:
-        return hash(self.terms)
+        return hash(self._terms)
 
     def __neg__(self) -> Any:
         return _multiply(self, -1)

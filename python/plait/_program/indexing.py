@@ -270,7 +270,7 @@ class Updater:
         return self._apply(value, np.maximum)
 
 
-def at(array: Any) -> Updater:
+def at(array: Any, /) -> Updater:
     """The same as `array.at`, for NumPy's arrays too."""
     return Updater(array)
 

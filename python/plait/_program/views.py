@@ -144,7 +144,7 @@ implements(np.atleast_2d)(functools.partial(_each_at_least, 2))
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Array:
     x, shape = operand(array), as_shape(shape)
-    if same_shape(x.shape, shape) and not x.weak:
+    if same_shape(x.shape, shape) and not x._weak:
         return x
     message = "cannot broadcast {} to {}"
     require(x.ndim <= len(shape), ValueError, message, x.shape, shape)

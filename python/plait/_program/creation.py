@@ -49,33 +49,38 @@ def asarray(a: Any, dtype: Any = None) -> Array:
 
 @_like_numpy
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
+    """As np.full, but the shape and the value may be traced."""
     return broadcast_to(asarray(fill_value, dtype), shape)
 
 
 @_like_numpy
 def zeros(shape: Any, dtype: Any = float) -> Array:
+    """As np.zeros, but the shape may be dynamic."""
     return operand(full(shape, 0, np.dtype(dtype)))
 
 
 @_like_numpy
 def ones(shape: Any, dtype: Any = float) -> Array:
+    """As np.ones, but the shape may be dynamic."""
     return operand(full(shape, 1, np.dtype(dtype)))
 
 
 @_like_numpy
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:  # noqa: N803
+    """As np.eye, but the extents and the diagonal may be dynamic."""
     shape, k = as_shape((N, N if M is None else M)), as_integer(k)
     return compute(shape, lambda i: cast((i[1] - i[0]).equals(k), as_dtype(dtype)))
 
 
 @_like_numpy
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:  # noqa: N803
+    """As np.tri, but the extents and the diagonal may be dynamic."""
     return operand(np.tril(ones((N, N if M is None else M), dtype), k))
 
 
 @_like_numpy
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
-    """With dynamic or traced ends, it takes integers, and a constant step."""
+    """As np.arange. With dynamic or traced ends, it takes integers, and a constant step."""
     start, stop = (0, start) if stop is None else (start, stop)
     if not has_traced([start, stop, step]):
         return operand(np.arange(start, stop, step, dtype=dtype))
@@ -91,6 +96,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Ar
 def linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None
 ) -> Array:
+    """As np.linspace, but the ends and the count may be traced."""
     first, last, (count,) = operand(start), operand(stop), as_shape(num)
     real = result_type(first, last, operand(0.0))
     steps = arange(count).reshape(count, *[1] * max(first.ndim, last.ndim))

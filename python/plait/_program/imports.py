@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from plait._module import Module
+from plait._errors import NotFoundError
+from plait._module import Module, main_name
 
 from . import dimensions
 from .array import Array, converted, has_traced, of_value, operand, stored
@@ -60,7 +61,7 @@ def _declaration(interface: Interface) -> str:
 def _argument(callee: str, port: Port, value: Any, values: dict[Symbol, Extent]) -> Array:
     """Checks it, and notes the callee's symbols that it defines."""
     x = operand(value)
-    kinds = {"i": "iuf", "u": "iuf", "f": "f"} if x.weak else {}
+    kinds = {"i": "iuf", "u": "iuf", "f": "f"} if x._weak else {}
     widens = (x.dtype.kind == "f") == (port.dtype.kind == "f") and np.can_cast(x.dtype, port.dtype)
     if x.ndim != len(port.shape) or not (widens or port.dtype.kind in kinds.get(x.dtype.kind, "")):
         wanted = f"{port.dtype}[{', '.join(map(str, port.shape))}]"
@@ -82,18 +83,20 @@ def _argument(callee: str, port: Port, value: Any, values: dict[Symbol, Extent])
 class Callee:
     """Traced code calls it as an import. With arrays, it runs at once."""
 
+    name: str
+
     def __init__(self, provider: Any, interface: Interface) -> None:
         self._provider = provider
-        self.interface = interface
+        self._interface = interface
         self.name = interface.name
 
     def _run(self, inputs: list[Any]) -> Any:
         results = self._provider.context[self.name](*inputs)
-        count = len(self.interface.outputs)
-        return self.interface.results.build([results] if count == 1 else results or ())
+        count = len(self._interface.outputs)
+        return self._interface.results.build([results] if count == 1 else results or ())
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        inputs = self.interface.leaves_of(args, kwargs)
+        inputs = self._interface.leaves_of(args, kwargs)
         if is_tracing() or has_traced(inputs):
             return self._record(inputs)
         if is_pinned():
@@ -101,7 +104,7 @@ class Callee:
         return self._run(inputs)
 
     def _record(self, inputs: list[Any]) -> Any:
-        scope, interface = current(), self.interface
+        scope, interface = current(), self._interface
         values: dict[Symbol, Extent] = {}
         pairs = zip(interface.inputs, inputs, strict=True)
         arguments = scope.spell_all([stored(_argument(self.name, *pair, values)) for pair in pairs])
@@ -124,7 +127,7 @@ class Callee:
         def listed(ports: tuple[Port, ...]) -> str:
             return ", ".join(f"{p.name}: {p.dtype}[{', '.join(map(str, p.shape))}]" for p in ports)
 
-        inputs, outputs = listed(self.interface.inputs), listed(self.interface.outputs)
+        inputs, outputs = listed(self._interface.inputs), listed(self._interface.outputs)
         return f"<{type(self).__name__} {self.name}({inputs}) -> ({outputs})>"
 
 
@@ -136,10 +139,10 @@ def external(module: Module, name: str | None = None) -> Callee:
     if not isinstance(module, Module):
         raise located(TypeError, f"expected a plait.Module, got {type(module).__name__}")
     if name is None:
-        name = next(iter(module.functions)) if len(module.functions) == 1 else "main"
+        name = main_name(module.functions)
     if name not in module.functions:
         known = ", ".join(module.functions)
-        raise located(LookupError, f"the module has no function {name!r}; it has: {known}")
+        raise located(NotFoundError, f"the module has no function {name!r}; it has: {known}")
     signature = module.functions[name]
     symbols = {
         text: dimensions.of_symbol(Symbol(text, least, min(most, MAX_EXTENT)))
@@ -177,13 +180,13 @@ class HostFunction(Callee):
         self._function = function
 
     def _run(self, inputs: list[Any]) -> Any:
-        return self._function(*self.interface.arguments.build(inputs))
+        return self._function(*self._interface.arguments.build(inputs))
 
-    def flat(self, *inputs: Any) -> tuple[Any, ...]:
+    def _flat(self, *inputs: Any) -> tuple[Any, ...]:
         """As a context calls it."""
         returned = self._run(list(inputs))
-        leaves = self.interface.results.leaves_of(returned) if self.interface.outputs else []
+        leaves = self._interface.results.leaves_of(returned) if self._interface.outputs else []
         if leaves is None:
-            expected, got = self.interface.results, flatten(returned)[1]
+            expected, got = self._interface.results, flatten(returned)[1]
             raise TypeError(f"{self.name} must return {expected}, not {got}")
         return tuple(leaves)

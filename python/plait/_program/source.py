@@ -54,7 +54,7 @@ class Source:
             self._add(["imported function ", named, target.declaration], owner)
         elif isinstance(target, State) and target not in self.states:
             self.states[target] = unused_name(target.name, self.states.values())
-            self._add(["global ", named, " = ", *target.initial.declaration(), "\n"], owner)
+            self._add(["global ", named, " = ", *target._initial.declaration(), "\n"], owner)
         elif isinstance(target, Subroutine) and target not in self._subroutines:
             self._subroutines[target] = f"{owner}:{target.role}{len(self._subroutines)}"
             self._add(["private function ", named, *target.body], owner)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from plait._compile import compile
-from plait._module import Context, Module
+from plait._errors import NotFoundError
+from plait._flags import specs_of
+from plait._module import Context, Module, modules_in
 
 from .control import State
 from .definition import Definition, define, name_of, parameter_names
@@ -20,22 +22,18 @@ from .source import Source, unused_name
 
 
 class Function(Callee):
-    """A traced function of a Program.
+    """A traced function, from `trace` or from indexing its `program`.
 
     Called with arrays, it is compiled if need be, and run. Called by traced code, it stays in its
     own module, which is linked to the caller's.
     """
 
+    program: Program
+
     def __init__(self, program: Program, definition: Definition) -> None:
         super().__init__(program, definition.interface)
         self.program = program
         self._definition = definition
-
-
-def _specs_of(device: Any) -> list[str]:
-    if isinstance(device, dict):
-        return [f"{name}={spec}" for name, spec in device.items()]
-    return [device] if isinstance(device, str) else list(device or ())
 
 
 def _parse(spec: str) -> tuple[str, list[str], list[str]]:
@@ -72,7 +70,7 @@ class Program:
             names = ", ".join(each.interface.name for each in definitions)
             raise located(ValueError, f"functions need different names, not {names}; pass name=")
         self._source = Source(list(self._definitions.values()))
-        self._devices = _specs_of(options.pop("device", None))
+        self._devices = specs_of(options.pop("device", None))
         self._options = options
         if not self._devices and self._source.pins:
             numbers = [pin for pin in self._source.pins if isinstance(pin, int)]
@@ -83,15 +81,21 @@ class Program:
 
     def __getitem__(self, name: str) -> Function:
         if name not in self._definitions:
-            raise KeyError(
+            raise NotFoundError(
                 f"there is no function {name!r}; there are: {', '.join(self._definitions)}"
             )
         return Function(self, self._definitions[name])
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._definitions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._definitions)
+
     def __repr__(self) -> str:
         return f"<Program of {', '.join(self._definitions)}>"
 
-    def has_state(self) -> bool:
+    def _has_state(self) -> bool:
         """Whether it, or a traced program that it calls, uses a State."""
         return bool(_Linker(self).states)
 
@@ -132,9 +136,9 @@ class Program:
 
     def new_context(self, **options: Any) -> Context:
         """Links it, with state of its own. The options are those of plait.Context."""
-        linker = _Linker(self, options.pop("link", ()))
+        linker = _Linker(self, modules_in(options.pop("link", None)))
         *dependencies, own = linker.modules()
-        hosts = {name: host.flat for host, name in linker.hosts.items()}
+        hosts = {name: host._flat for host, name in linker.hosts.items()}
         hosts |= options.pop("host_functions", None) or {}
         return Context(own, link=dependencies, host_functions=hosts, **options)
 
@@ -225,6 +229,8 @@ def trace(
         those. Only shapes and types count. None and strings are passed as they are.
     options: as for Program.
     """
+    if not callable(function):
+        raise located(TypeError, f"trace takes a function and then its examples, not {function!r}")
     name = name or name_of(function)
     definition = define(function, examples, name, parameter_names(function, len(examples)))
     return Program(definition, **options)[name]
@@ -232,4 +238,6 @@ def trace(
 
 def traced(*examples: Any, **options: Any) -> Callable[[Callable[..., Any]], Function]:
     """`trace` as a decorator."""
+    if any(map(callable, examples)):
+        raise located(TypeError, "traced takes an example of each argument: @traced(Spec(3))")
     return lambda function: trace(function, *examples, **options)

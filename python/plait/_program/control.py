@@ -82,7 +82,7 @@ def cond(
         seconds = _leaves_like(tree, if_false(*operands), "the branches differ in structure")
     pairs = list(zip(firsts, seconds, strict=True))
     for a, b in pairs:
-        if a.ndim != b.ndim or any(x.dtype != result_type(a, b) and not x.weak for x in (a, b)):
+        if a.ndim != b.ndim or any(x.dtype != result_type(a, b) and not x._weak for x in (a, b)):
             raise located(TypeError, f"the branches differ: one gives {a!r}, and one {b!r}")
     dtypes = [result_type(a, b) for a, b in pairs]
     returned = []
@@ -97,16 +97,16 @@ def cond(
     call = f"({outer.spell_all(captured)}) if {outer.spell(chosen)} != 0 else "
     outer.emit("call ", first, call, second, results=results)
     return tree.build(
-        of_value(value, a.weak and b.weak) for value, (a, b) in zip(results, pairs, strict=True)
+        of_value(value, a._weak and b._weak) for value, (a, b) in zip(results, pairs, strict=True)
     )
 
 
 def _carried_type(old: Array, new: Array) -> tuple[DType, bool]:
     """A Python number takes the type that a trip gives it."""
     dtype = result_type(old, new)
-    if old.ndim != new.ndim or any(x.dtype != dtype and not x.weak for x in (old, new)):
+    if old.ndim != new.ndim or any(x.dtype != dtype and not x._weak for x in (old, new)):
         raise located(TypeError, f"the loop's body takes {old!r}, but gives {new!r}")
-    return dtype, old.weak and new.weak
+    return dtype, old._weak and new._weak
 
 
 def _loop(
@@ -122,10 +122,10 @@ def _loop(
     carried = list(map(operand, leaves))
     while True:
         with Scope("a loop's body", outer).entered() as scope:
-            given = [of_value(scope.new_input(x.dtype, x.shape), x.weak) for x in carried]
+            given = [of_value(scope.new_input(x.dtype, x.shape), x._weak) for x in carried]
             made = _leaves_like(tree, trip(scope, tree.build(given)), "the loop changes structure")
             types = list(map(_carried_type, given, made))
-            if types == [(x.dtype, x.weak) for x in carried]:
+            if types == [(x.dtype, x._weak) for x in carried]:
                 made = list(map(_fit, given, made))
                 returned = scope.spell_all([*ending(tree.build(made)), *map(stored, made)])
                 break
@@ -139,18 +139,18 @@ def _loop(
         call += f" defines {outer.spell_all(last)}"
     results = [outer.new_value(x.dtype, x.shape) for x in carried]
     outer.emit("call ", function, call, results=results)
-    return tree.build(of_value(value, x.weak) for value, x in zip(results, carried, strict=True))
+    return tree.build(of_value(value, x._weak) for value, x in zip(results, carried, strict=True))
 
 
 def _retyped(x: Array, dtype: DType, weak: bool) -> Array:
-    return converted(x, dtype).weakened() if weak else converted(x, dtype)
+    return converted(x, dtype)._weakened() if weak else converted(x, dtype)
 
 
 def _fit(old: Array, new: Array) -> Array:
     for m, n in zip(old.shape, new.shape, strict=True):
         message = "the loop's body takes the shape {}, but gives {}"
         require(equal(m, n), ValueError, message, old.shape, new.shape)
-    return _retyped(with_shape(new, old.shape), old.dtype, old.weak)
+    return _retyped(with_shape(new, old.shape), old.dtype, old._weak)
 
 
 def while_loop(
@@ -199,12 +199,15 @@ def fori_loop(
 class State:
     """An array that a program keeps from call to call. Traced code reads and assigns `value`.
 
-    Each context has its own, which starts as `initial`. Its shape and type never change.
+    Each context has its own, which starts as `initial` and is context.state[name]. Its shape and
+    type never change.
     """
 
-    def __init__(self, initial: Any, name: str = "state") -> None:
+    name: str
+
+    def __init__(self, initial: Any, *, name: str = "state") -> None:
         self.name = name
-        self.initial = Data.of(np.asarray(initial))
+        self._initial = Data.of(np.asarray(initial))
 
     def _scope(self) -> Scope:
         if not is_tracing():
@@ -214,13 +217,13 @@ class State:
     @property
     def value(self) -> Array:
         scope = self._scope()
-        value = scope.new_value(self.initial.array.dtype, self.initial.array.shape)
+        value = scope.new_value(self._initial.array.dtype, self._initial.array.shape)
         scope.emit(f"{value.name} = load ", Named(self), f" {scope.type_of(value)}")
         return of_value(value)
 
     @value.setter
     def value(self, new: Any) -> None:
-        scope, x, old = self._scope(), operand(new), self.initial.array
+        scope, x, old = self._scope(), operand(new), self._initial.array
         if x.ndim != old.ndim or result_type(x, operand(old.dtype.type())) != old.dtype:
             raise located(TypeError, f"{self.name} is {old.dtype}{list(old.shape)}, not {x!r}")
         message = "{} has the shape {}, not {}"

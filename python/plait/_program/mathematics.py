@@ -32,7 +32,7 @@ def working_type(dtype: DType) -> DType:
 
 def _loop_of(ufunc: np.ufunc, arrays: list[Array], dtype: Any = None) -> tuple[DType, ...]:
     """The types of the operands and of the result, as NumPy chooses them."""
-    given = [(float if x.dtype.kind == "f" else int) if x.weak else x.dtype for x in arrays]
+    given = [(float if x.dtype.kind == "f" else int) if x._weak else x.dtype for x in arrays]
     signature = (None,) * len(arrays) + (None if dtype is None else np.dtype(dtype),)
     try:
         return tuple(map(as_dtype, ufunc.resolve_dtypes((*given, None), signature=signature)))
@@ -67,7 +67,7 @@ def _compare(ufunc: np.ufunc, x1: Any, x2: Any) -> Array:
     a, b = operand(x1), operand(x2)
     formula = formulas.COMPARISONS[ufunc]
     if a.dtype.kind in "iu" and b.dtype.kind in "iu" and a.dtype != b.dtype:
-        own, other = (a, x2) if b.weak else (b, x1)
+        own, other = (a, x2) if b._weak else (b, x1)
         if (
             type(other) is not int
             or not np.iinfo(own.dtype).min <= other <= np.iinfo(own.dtype).max
@@ -90,7 +90,7 @@ for _ufunc in formulas.FORMULAS | formulas.COMPARISONS:
     implements((_ufunc, "outer"))(functools.partial(_outer, _ufunc))
 
 
-def erf(x: Any) -> Any:
+def erf(x: Any, /) -> Any:
     """The error function, which NumPy lacks."""
     if not has_traced(x):
         return np.vectorize(math.erf, otypes=[np.result_type(np.asarray(x), np.float16)])(x)
@@ -191,4 +191,4 @@ def _result_type(*values: Any) -> DType:
 
 def _sample_of(value: Any) -> Any:
     x = operand(value)
-    return x.dtype.type(0).item() if x.weak else x.dtype
+    return x.dtype.type(0).item() if x._weak else x.dtype

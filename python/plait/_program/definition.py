@@ -26,6 +26,9 @@ class Spec:
     An extent is a number, a Dim, the name of one, or None for a dimension of its own.
     """
 
+    shape: tuple[int | str | Dim | None, ...]
+    dtype: DType
+
     def __init__(self, shape: Any, dtype: Any = np.float32) -> None:
         extents = shape if isinstance(shape, tuple | list) else (shape,)
         self.shape = tuple(
@@ -83,7 +86,7 @@ def describe(example: Any, name: str) -> tuple[tuple[Any, ...], DType, bool]:
         return example.shape, example.dtype, False
     if has_traced(example):
         x = operand(example)
-        return tuple(None if isinstance(n, Dim) else n for n in x.shape), x.dtype, x.weak
+        return tuple(None if isinstance(n, Dim) else n for n in x.shape), x.dtype, x._weak
     array = np.asarray(example)
     if array.dtype == object:
         raise refusal(f"{name} must be an array, a number or a Spec, not {type(example).__name__}")
@@ -158,6 +161,6 @@ def define(
         returned = [
             f"{scope.spell(stored(x))} as {quote(n)}" for x, n in zip(arrays, names, strict=True)
         ]
-    outputs = tuple(Port(n, x.dtype, x.shape, x.weak) for x, n in zip(arrays, names, strict=True))
+    outputs = tuple(Port(n, x.dtype, x.shape, x._weak) for x, n in zip(arrays, names, strict=True))
     interface = Interface(name, parameters, arguments, inputs, results, outputs)
     return Definition(interface, scope.body(", ".join(returned)))

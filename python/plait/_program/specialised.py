@@ -69,7 +69,7 @@ class Jit:
 
         name = name_of(self._function)
         program = Program(define(call, list(free.values()), name, tuple(free)), **self._options)
-        if program.has_state():
+        if program._has_state():
             raise refusal(f"{name} uses a State, which its versions could not share; use trace")
         return program[name]
 

@@ -6,12 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from plait._errors import Error
+
 _LIBRARIES = (f"{Path(__file__).parent}/", f"{Path(np.__file__).parent}/")
 
 Failure = TypeVar("Failure", bound=Exception)
 
 
-class TraceError(TypeError):
+class TraceError(Error, TypeError):
     """The code does something that cannot be traced."""
 
 

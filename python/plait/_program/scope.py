@@ -88,7 +88,7 @@ _pin: ContextVar[Pin | None] = ContextVar("plait_pin", default=None)
 
 
 @contextmanager
-def device(which: int | str) -> Iterator[None]:
+def device(which: int | str, /) -> Iterator[None]:
     """Pins what this thread or task traces in the block to a logical device, by number or name.
 
     That includes calls of other modules. Plain NumPy is not affected.

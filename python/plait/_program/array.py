@@ -38,14 +38,20 @@ def _in_place(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
 
 
 class Array(Traced):
-    """Stands for a NumPy array while a function is traced. It never changes."""
+    """Stands for a NumPy array while a function is traced. It never changes.
+
+    A traced function gets them as its arguments. An extent of `shape` is an int or a Dim.
+    """
+
+    shape: tuple[Any, ...]
+    dtype: DType
 
     def __init__(
         self, shape: Shape, source: Value | Data | Expr, dtype: DType, weak: bool = False
     ) -> None:
-        self.shape: tuple[Any, ...] = shape  # Of int and Dim.
+        self.shape = shape
         self.dtype = dtype
-        self.weak = weak
+        self._weak = weak
         # An Expr is the value of every element.
         self._source = source
 
@@ -76,7 +82,7 @@ class Array(Traced):
 
         return Updater(self)
 
-    def weakened(self) -> Array:
+    def _weakened(self) -> Array:
         """As a Python number."""
         return Array(self.shape, self._source, self.dtype, weak=self.dtype.kind != "b")
 
@@ -166,10 +172,10 @@ def operand(value: Any) -> Array:
     if isinstance(value, Array):
         return value
     if isinstance(value, Dim):
-        return uniform((), lift(value)).weakened()
+        return uniform((), lift(value))._weakened()
     if type(value) in (int, float):
         fits = isinstance(value, int) and -(2**63) <= value < 2**64
-        return uniform((), literal(value, np.asarray(value).dtype if fits else F64)).weakened()
+        return uniform((), literal(value, np.asarray(value).dtype if fits else F64))._weakened()
     if has_traced(value):
         return _method(np.stack)(value)
     if isinstance(value, np.ma.MaskedArray):
@@ -201,7 +207,7 @@ def elements_of(x: Array) -> Any:
 
 def result_type(*arrays: Array) -> DType:
     weak = {"f": 0.0, "i": 0, "u": 0}
-    return np.result_type(*(weak[x.dtype.kind] if x.weak else x.dtype for x in arrays))
+    return np.result_type(*(weak[x.dtype.kind] if x._weak else x.dtype for x in arrays))
 
 
 def load(x: Array, index: Sequence[Any]) -> Expr:
@@ -404,7 +410,7 @@ def load_broadcast(x: Array, shape: Shape, index: Sequence[Any]) -> Expr:
 
 def convert(x: Array, element: Expr, dtype: DType) -> Expr:
     """An element of `x` as `dtype`. A Python integer must fit, as in NumPy."""
-    if x.weak and dtype.kind in "iu" and x.dtype.kind in "iu" and x.dtype != dtype:
+    if x._weak and dtype.kind in "iu" and x.dtype.kind in "iu" and x.dtype != dtype:
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
         if element.value is None:
             fits = (element >= least) & (element <= min(most, 2**63 - 1))
