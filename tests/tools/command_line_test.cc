@@ -22,7 +22,7 @@ struct SampleFlags {
     CommandLine line("sample", std::move(arguments));
     line.describe("A sample.", "The end.");
     line.positional("MODEL", model, "The model.");
-    line.option("-o,--output=FILE", output, "Where to write.");
+    line.output("-o,--output=FILE", output, "Where to write.");
     line.option("--input=VALUE", inputs, "An input.");
     line.option("--max_element-count=N", count, "How many.");
     line.option("--threshold=X", threshold, "How near.");
@@ -67,6 +67,7 @@ TEST(CommandLine, SaysWhatIsWrong) {
   EXPECT_REJECTS(SampleFlags({"m", "--verbose=maybe"}), "expected true or false");
   EXPECT_REJECTS(SampleFlags({"m", "--input"}), "--input needs a value, as in --input=VALUE");
   EXPECT_REJECTS(SampleFlags({"m", "--input", "--verbose"}), "--input needs a value");
+  EXPECT_REJECTS(SampleFlags({"m", "-o", "-"}), "--output: expected a path, such as /dev/stdout");
   EXPECT_REJECTS(SampleFlags({"m", "n"}), R"(unexpected argument "n")");
   EXPECT_REJECTS(SampleFlags({"--verbose"}), "MODEL is required");
 }
@@ -92,6 +93,7 @@ TEST(FlagFile, ReadsFilesAsPeopleSaveThem) {
            "--input=1 2\r--input=b"sv,
            "\xef\xbb\xbf# A comment.\r\n\r\n  --input=1 2\t\r\n--input b\r\n"sv,
            "--input=\"1 2\" \\\n'--input=b'\n"sv,
+           "--input=1 2  # Not --input=3.\n--input='b'\t# It's last but one.\n"sv,
            "--input = 1 2\n--input\t'b'\n"sv,
            "\xff\xfe-\0-\0i\0n\0p\0u\0t\0=\0001\0 \0002\0\n\0-\0-\0i\0n\0p\0u\0t\0=\0b\0"sv,
        }) {
@@ -99,7 +101,13 @@ TEST(FlagFile, ReadsFilesAsPeopleSaveThem) {
   }
 }
 
+TEST(FlagFile, KeepsWhatOnlyLooksLikeACommentOrAFlag) {
+  EXPECT_THAT(inputs_from_file("--input=run #2\n--input='a # b --c'\n--input=1 -2\n"),
+              ElementsAre("run #2", "a # b --c", "1 -2", "last"));
+}
+
 TEST(FlagFile, NamesTheLineAtFault) {
+  EXPECT_REJECTS(inputs_from_file("\n--output=y --verbose\n"), "/f:2: --verbose needs a line of its");
   EXPECT_REJECTS(inputs_from_file("# One.\r\n\r\n--imput=1\r\n"), "/f:3: unknown flag --imput");
   EXPECT_REJECTS(inputs_from_file("--input\nvalue\n"), "/f:1: --input needs a value");
   EXPECT_REJECTS(inputs_from_file(std::string("\x93NUMPY\1\0", 8)), "is a NumPy array, not a flag");

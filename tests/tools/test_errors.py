@@ -1,13 +1,16 @@
 """Each mistake ends in exit status 2 and one clear message, and leaves no file behind."""
 
+import json
+import os
 import platform
+import shutil
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-TOOLS = ["compile", "opt", "run-module", "benchmark-module", "dump-module"]
+TOOLS = ["compile", "interpret", "opt", "calibrate", "run-module", "benchmark-module", "dump-module"]
 INPUTS = ("--input=1x2xf32", "--input=1x2xf32")
 
 
@@ -116,6 +119,38 @@ def test_flags_that_do_not_fit_the_module(refusal, module, flags, words):
     message = refusal("run-module", module, *flags)
     assert [word for word in words if word not in message] == [], message
     assert "\n" not in message
+
+
+@pytest.mark.parametrize(
+    ("tool", "flags", "victim"),
+    [
+        ("run-module", ["--trace=./m.plait"], "the module m.plait"),
+        ("run-module", ["--output=*link"], "the module m.plait"),
+        ("run-module", ["--trace=a.json", "--profile_out=./a.json"], "the other output a.json"),
+        ("benchmark-module", ["--output=sum=@a", "--benchmark_out=a"], "the other output a"),
+    ],
+)
+def test_an_output_replaces_no_module_and_no_other_output(
+    error_of, module, tmp_path, tool, flags, victim
+):
+    shutil.copy(module, tmp_path / "m.plait")
+    (tmp_path / "link").symlink_to("m.plait")
+    message = error_of(f"plait-{tool}", "--module=m.plait", *INPUTS, *flags, cwd=tmp_path)
+    assert message.endswith(f"the output would replace {victim}")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "m.plait"]
+    assert (tmp_path / "m.plait").read_bytes() == module.read_bytes()
+
+
+def test_a_closed_standard_output_is_an_error_and_no_file_gets_its_text(refusal, module, tmp_path):
+    trace = f"--trace={tmp_path}/outputs/trace.json"
+    message = refusal("run-module", module, *INPUTS, trace, preexec_fn=lambda: os.close(1))
+    assert message == "cannot write to standard output: Bad file descriptor"
+
+
+def test_notes_that_cannot_be_written_are_lost_and_no_file_gets_them(run_tool, affine, tmp_path):
+    flags = "--benchmark_min_time=1x", f"--benchmark_out={tmp_path}/report.json"
+    run_tool("plait-benchmark-module", affine, *flags, preexec_fn=lambda: os.close(2))
+    assert json.loads((tmp_path / "report.json").read_text())["benchmarks"]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the levels are x86-64's")

@@ -82,7 +82,7 @@ void BenchmarkFlags::declare(CommandLine& command_line) {
   forward(
       "format=FORMAT", [this, format](const std::string& text) { return format_ = format(text); },
       "Of standard output: console, json or csv.");
-  command_line.option("--benchmark_out=FILE", out_, "Also write the report to a file.");
+  command_line.output("--benchmark_out=FILE", out_, "Also write the report to a file.");
   forward("out_format=FORMAT", format, "Of that file. Default: json.");
   forward("context=KEY=VALUE", read_pairs, "Add to the report's context.");
   forward("filter=REGEX", any, "Run only if the benchmark's name matches.");

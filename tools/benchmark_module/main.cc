@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
-#include <cstdio>
 #include <exception>
 #include <system_error>
 
@@ -133,18 +132,17 @@ int benchmark_module(CommandLine& command_line) {
   }
 
   std::optional<ReportFile> report_file;
-  if (!benchmark_flags.out().empty()) report_file.emplace(benchmark_flags.out());
+  flags.benchmark_out = benchmark_flags.out();
+  if (!flags.benchmark_out.empty()) report_file.emplace(flags.benchmark_out);
   Invocation invocation(flags);
-  fmt::print(stderr, "{}", invocation.describe_choices_of_device());
-  for (const std::string& choice : invocation.choices()) fmt::print(stderr, "Chose {}\n", choice);
+  print_note(invocation.describe_choices_of_device());
+  for (const std::string& choice : invocation.choices()) print_note("Chose " + choice + "\n");
 
   const auto start = std::chrono::steady_clock::now();
   invocation.call();
   const std::chrono::duration<double, std::milli> first = std::chrono::steady_clock::now() - start;
   const Invocation::Report report = invocation.report(/*show_by_default=*/false);
-  const auto show = [&](const std::string& text) {
-    benchmark_flags.prints_for_people() ? print(text) : fmt::print(stderr, "{}", text);
-  };
+  const auto show = benchmark_flags.prints_for_people() ? print : print_note;
   show(report.text);
 
   if (report.exit_status == kExitSuccess) {

@@ -76,8 +76,9 @@ class Calibrator {
   int64_t rows_for(const Probe& probe, int64_t rows = 4) {
     const bool is_traffic = probe.work == kAdd;
     const double enough = is_traffic ? kSecondsOfTraffic : kSecondsOfCompute;
-    while (rows < Probe::kMostRows && runner_.seconds(probe, rows) < enough)
+    while (rows < Probe::kMostRows && runner_.seconds(probe, rows) < enough) {
       rows *= is_traffic ? 4 : 2;
+    }
     return rows;
   }
 

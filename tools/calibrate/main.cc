@@ -26,7 +26,7 @@ int calibrate_devices(CommandLine& command_line) {
       "--device=SPEC",
       [&](const std::string& text) { options.devices.push_back(DeviceSpec::parse(text)); },
       "As for plait-compile, once for each logical device. Default: one cpu.");
-  command_line.option("-o,--output=FILE", output, "The profile to write. Required.");
+  command_line.output("-o,--output=FILE", output, "The profile to write. Required.");
   if (!command_line.parse()) return kExitSuccess;
   if (output.empty()) reject("no output is given; pass -o FILE.json, or see --help");
 

@@ -1,5 +1,8 @@
 #include "tools/command_line/command_line.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -53,6 +56,14 @@ class HelpFormat : public CLI::Formatter {
     return placeholder.empty() ? "" : "=" + placeholder;
   }
 };
+
+// If a standard descriptor is closed, the next file to be opened takes its number, and gets all
+// that is printed. So a descriptor that cannot be written holds the place.
+void reserve_standard_descriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
 
 }  // namespace
 
@@ -217,6 +228,14 @@ void CommandLine::option(std::string_view usage, std::string& value, const std::
   option(usage, [&value](const std::string& text) { value = text; }, help);
 }
 
+void CommandLine::output(std::string_view usage, std::string& path, const std::string& help) {
+  const auto read = [&path](const std::string& text) {
+    if (text == "-") reject(R"(expected a path, such as /dev/stdout or ./-, got "-")");
+    path = text;
+  };
+  option(usage, read, help);
+}
+
 void CommandLine::option(std::string_view usage, std::vector<std::string>& values,
                          const std::string& help) {
   option(usage, [&values](const std::string& text) { values.push_back(text); }, help);
@@ -292,8 +311,13 @@ void print(std::string_view text) {
        std::generic_category().message(cause));
 }
 
+void print_note(std::string_view text) {
+  if (!text.empty()) std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
 int run_tool(const char* tool, int argc, char** argv,
              const std::function<int(CommandLine&)>& body) {
+  reserve_standard_descriptors();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   const auto report = [tool](const char* message) {

@@ -44,6 +44,8 @@ class CommandLine {
   void option(std::string_view usage, std::string& value, const std::string& help);
   void option(std::string_view usage, int64_t& value, const std::string& help);
   void option(std::string_view usage, double& value, const std::string& help);
+  // The same, for the path of a file to write, which "-" is not taken for.
+  void output(std::string_view usage, std::string& path, const std::string& help);
   // Every value given, in order.
   void option(std::string_view usage, std::vector<std::string>& values, const std::string& help);
   // Calls `handler` with each value in turn. An Error that it throws gains the flag's name.
@@ -66,10 +68,13 @@ class CommandLine {
 // Writes to standard output at once. Throws if it cannot, unless the reader has merely gone away,
 // as `head` does.
 void print(std::string_view text);
+// Writes to standard error. A note that cannot be written is lost, and is no error.
+void print_note(std::string_view text);
 
 // The whole of a tool's main(). Returns what `body` does, or reports whatever it throws as
 // "tool: message" on standard error and returns kExitError. So does a failure to write standard
-// output. Neither a closed pipe nor a limit on file size kills the process.
+// output, even one that was closed from the start. Neither a closed pipe nor a limit on file size
+// kills the process.
 int run_tool(const char* tool, int argc, char** argv, const std::function<int(CommandLine&)>& body);
 
 }  // namespace plait::tools

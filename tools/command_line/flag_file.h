@@ -14,7 +14,8 @@ struct Argument {
 // One argument a line, as `--flag`, `--flag=value` or `--flag value`; the last comes back as
 // `--flag=value`. Skips blank lines and those that start with #. Takes any line ends, a byte-order
 // mark and UTF-16, and drops what a line keeps when it is pasted from a shell script: spaces around
-// it, quotes around its value, and a final backslash. `path` may be a pipe.
+// it, quotes around its value, a final backslash, and a comment after " # ". Throws if a line has a
+// second flag, which would otherwise pass for the end of a value. `path` may be a pipe.
 std::vector<Argument> read_flag_file(const std::string& path);
 
 }  // namespace plait::tools

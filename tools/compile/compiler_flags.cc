@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
-
 #include "compiler/pipeline/compile.h"
 #include "compiler/schedule/profile_file.h"
 #include "tools/compile/progress_line.h"
@@ -45,8 +43,7 @@ void CompilerFlags::declare(CommandLine& command_line) {
       },
       "auto, the default: whatever is predicted to be fastest, within the budgets. pipeline: a "
       "contiguous stage for each device. random:SEED: for testing. A path, such as plan.json: "
-      "follow "
-      "that plan. Pins in the program always hold.");
+      "follow that plan. Pins in the program always hold.");
   command_line.option(
       "--optimize-for=GOAL",
       [this](const std::string& text) { options_.objective = compiler::parse_objective(text); },
@@ -121,9 +118,9 @@ void CompilerFlags::run(const std::function<void(const compiler::Options&)>& wor
     options.on_cpu_needs = [&](std::string_view lines) { notes += lines; };
     work(options);
   }
-  std::fputs(notes.c_str(), stderr);
+  print_note(notes);
   add_time("total", total);
-  if (time_passes_) std::fputs(times.c_str(), stderr);
+  if (time_passes_) print_note(times);
 }
 
 std::string describe_passes() {

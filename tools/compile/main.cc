@@ -1,6 +1,4 @@
 // plait-compile: turns a model into a module.
-#include <cstdio>
-
 #include "base/error.h"
 #include "compiler/pipeline/compile.h"
 #include "tools/compile/compiler_flags.h"
@@ -42,7 +40,7 @@ int compile(CommandLine& command_line) {
                                       "\nExit status: 0 success, 2 any error. An error leaves no "
                                       "output file.");
   command_line.positional("MODEL", input, "An .onnx, .mlir, .mlirbc or .pir file.");
-  command_line.option("-o,--output=FILE", output,
+  command_line.output("-o,--output=FILE", output,
                       "The module to write. Required, but for --plan-only.");
   command_line.flag("--plan-only", plan_only,
                     "Make no module, and print predicted time and memory. Large weights are not "
@@ -53,10 +51,10 @@ int compile(CommandLine& command_line) {
       "[SCOPE=]FILE.safetensors: write the weights there instead of into the module, which then "
       "runs with --parameters.");
   flags.declare(command_line);
-  command_line.option("--write-plan=FILE", plan,
+  command_line.output("--write-plan=FILE", plan,
                       "Write where each part runs and why, with predicted time and memory, as JSON "
                       "that --placement reads back.");
-  command_line.option("--draw-plan=FILE", drawing,
+  command_line.output("--draw-plan=FILE", drawing,
                       "Draw the partitions and what crosses between them, for Graphviz's dot.");
   command_line.option("--stop-after=PASS", stop_after,
                       "Write the program after import or a pass, as .pir that compiles onward.");
@@ -81,8 +79,8 @@ int compile(CommandLine& command_line) {
       compiler::compile_file(input, output, options, stop_after);
     }
   });
-  std::fputs(summary.c_str(), stdout);
-  std::fputs(tune_flags.report().c_str(), stderr);
+  print(summary);
+  print_note(tune_flags.report());
   return kExitSuccess;
 }
 

@@ -22,6 +22,12 @@ const auto& item_at(const List& list, int64_t index, std::string_view what) {
   return list[index];
 }
 
+std::string_view element_name(int64_t code) {
+  const std::optional<ElementType> element = element_type_from_code(code);
+  if (!element) fail(ErrorCode::kUnsupported, "has the unknown element type {}", code);
+  return name_of(*element);
+}
+
 std::string counted(int64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
@@ -49,8 +55,6 @@ std::string for_each_function(const vm::Module& module, const Describe& describe
 
 // `"ids": ?x?xi64 [batch, sequence]`.
 std::string describe_tensor(const schema::SignatureT& signature, const schema::TensorInfoT& info) {
-  const std::optional<ElementType> element = element_type_from_code(info.element_type);
-  if (!element) fail(ErrorCode::kUnsupported, "has the unknown element type {}", info.element_type);
   std::string type;
   std::vector<std::string> axes;
   for (const auto& dimension : info.shape) {
@@ -62,7 +66,7 @@ std::string describe_tensor(const schema::SignatureT& signature, const schema::T
       axes.push_back(dimension->formula.empty() ? extent : printable(dimension->formula));
     }
   }
-  std::string text = fmt::format("{}: {}{}", quote(info.name), type, name_of(*element));
+  std::string text = fmt::format("{}: {}{}", quote(info.name), type, element_name(info.element_type));
   if (type.find('?') != type.npos) text += fmt::format(" [{}]", fmt::join(axes, ", "));
   if (info.index_limit > 0) text += fmt::format(", indices below {}", info.index_limit);
   return text;
@@ -98,9 +102,7 @@ std::string describe_signatures(const vm::Module& module) {
   for (size_t index = 0; index < program.state.size(); ++index) {
     if (pieces.contains(index)) continue;
     const auto& variable = program.state[index];
-    const std::optional<ElementType> element = element_type_from_code(variable->element_type);
-    if (!element) fail(ErrorCode::kUnsupported, "has a global of an unknown element type");
-    text += fmt::format("  global {}: {}, of rank {}{}\n", quote(variable->name), name_of(*element),
+    text += fmt::format("  global {}: {}, of rank {}{}\n", quote(variable->name), element_name(variable->element_type),
                         variable->shape.size(), variable->pieces.empty() ? "" : ", in pieces");
   }
   return text;
@@ -135,14 +137,12 @@ std::string describe_devices(const vm::Module& module) {
 std::string describe_parameters(const vm::Module& module) {
   std::string text;
   for (const auto& parameter : module.program().parameters) {
-    const std::optional<ElementType> element = element_type_from_code(parameter->element_type);
-    if (!element) fail(ErrorCode::kUnsupported, "has a parameter of an unknown element type");
     text += fmt::format("  {}{}: {}{}{}\n", quote(parameter->name),
                         parameter->scope.empty() ? "" : " in " + quote(parameter->scope),
                         fmt::join(parameter->shape, "x"), parameter->shape.empty() ? "" : "x",
-                        name_of(*element));
+                        element_name(parameter->element_type));
   }
-  return text.empty() ? "  none\n" : text;
+  return text;
 }
 
 std::string describe_step(const schema::SignatureT& function, size_t index) {

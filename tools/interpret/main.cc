@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/pipeline/compile.h"
+#include "tools/command_line/output_paths.h"
 #include "tools/compile/compiler_flags.h"
 #include "tools/values/tensor_text.h"
 #include "tools/values/value_reader.h"
@@ -87,6 +88,7 @@ int interpret(CommandLine& command_line) {
     outputs.list.push_back(parameter_for(output.name, function.ops[output.value].type));
   }
   ValueWriter writer(outputs, output_texts);
+  for (const std::string& path : writer.paths()) refuse_to_replace(path, model, "the model");
 
   const std::vector<ir::Tensor> results = ir::interpret(program, function, inputs);
   for (size_t n = 0; n < results.size(); ++n) {

@@ -54,4 +54,30 @@ Handle<plait_tensor> wrap(const HostTensor& tensor) {
   return handle;
 }
 
+TensorType type_of(plait_tensor& tensor) {
+  plait_tensor_view view = {.struct_size = sizeof view};
+  check(plait_tensor_describe(&tensor, &view));
+  return {static_cast<ElementType>(view.element_type), {view.shape, view.shape + view.rank}};
+}
+
+HostTensor read_tensor(plait_tensor& tensor) {
+  plait_tensor_view view = {.struct_size = sizeof view};
+  check(plait_tensor_read(&tensor, &view));
+  return HostTensor::borrow(type_of(tensor), view.data);
+}
+
+Tensors invoke(plait_context& context, const plait_function_info& function, const Tensors& inputs) {
+  std::vector<plait_tensor*> arguments;
+  for (const Handle<plait_tensor>& input : inputs) arguments.push_back(input.get());
+  std::vector<plait_tensor*> results(function.output_count);
+  const plait_call call = {.struct_size = sizeof call,
+                           .function = &function,
+                           .input_count = arguments.size(),
+                           .inputs = arguments.data(),
+                           .output_count = results.size(),
+                           .outputs = results.data()};
+  check(plait_invoke(&context, &call));
+  return {results.begin(), results.end()};
+}
+
 }  // namespace plait::tools

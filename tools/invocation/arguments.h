@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "tools/invocation/handles.h"
 #include "tools/values/value_reader.h"
@@ -16,5 +17,14 @@ ReadOptions options_for(const plait_function_info& function, ReadOptions options
 
 // The runtime shares the elements, for as long as it needs them.
 Handle<plait_tensor> wrap(const HostTensor& tensor);
+
+TensorType type_of(plait_tensor& tensor);
+// Blocks until the elements are on the host. They are valid while `tensor` lives.
+HostTensor read_tensor(plait_tensor& tensor);
+
+using Tensors = std::vector<Handle<plait_tensor>>;
+
+// A blocking call, with no timeout. It allocates, which Invocation's calls do not.
+Tensors invoke(plait_context& context, const plait_function_info& function, const Tensors& inputs);
 
 }  // namespace plait::tools

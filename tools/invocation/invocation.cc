@@ -10,6 +10,7 @@
 #include "base/device_spec.h"
 #include "base/text.h"
 #include "runtime/trace/trace.h"
+#include "tools/command_line/output_paths.h"
 #include "tools/invocation/arguments.h"
 #include "tools/invocation/dispatch_log.h"
 #include "tools/invocation/time_profile.h"
@@ -22,11 +23,7 @@ std::vector<std::string> types_of(std::span<plait_tensor* const> tensors,
                                   const plait_tensor_info* const* infos) {
   std::vector<std::string> types;
   for (plait_tensor* tensor : tensors) {
-    plait_tensor_view view = {.struct_size = sizeof view};
-    check(plait_tensor_describe(tensor, &view));
-    const TensorType type = {static_cast<ElementType>(view.element_type),
-                             {view.shape, view.shape + view.rank}};
-    types.push_back(fmt::format("{}={}", printable(infos[types.size()]->name), type.to_string()));
+    types.push_back(printable(infos[types.size()]->name) + "=" + type_of(*tensor).to_string());
   }
   return types;
 }
@@ -160,7 +157,23 @@ void Invocation::read_values() {
   output_parameters_ = parameters_of("output", {function_->outputs, function_->output_count});
   expected_ = reader.read_expected(output_parameters_, call_flags().expected_outputs);
   writer_.emplace(output_parameters_, call_flags().outputs);
+  check_output_paths();
   results_.resize(function_->output_count);
+}
+
+// A result may replace the file that an input came from, as in a loop.
+void Invocation::check_output_paths() const {
+  std::vector<std::string> outputs = writer_->paths();
+  for (const std::string& report : {flags_.trace, flags_.profile_out, flags_.benchmark_out}) {
+    for (const std::string& other : outputs) refuse_to_replace(report, other, "the other output");
+    outputs.push_back(report);
+  }
+  for (const std::string& output : outputs) {
+    for (const std::string& path : flags_.modules) refuse_to_replace(output, path, "the module");
+    for (const ScopedPath& file : flags_.parameter_files) {
+      refuse_to_replace(output, file.path, "the parameters in");
+    }
+  }
 }
 
 std::vector<std::string> Invocation::devices(const char* plait_device_info::* field) const {
@@ -243,14 +256,6 @@ void Invocation::await(plait_timepoint done) {
   interruption_.poll();
 }
 
-HostTensor Invocation::read_result(size_t index) const {
-  plait_tensor_view view = {.struct_size = sizeof view};
-  check(plait_tensor_read(results_[index], &view));
-  return HostTensor::borrow(
-      {static_cast<ElementType>(view.element_type), {view.shape, view.shape + view.rank}},
-      view.data);
-}
-
 void Invocation::record_later_calls() {
   constexpr int64_t kMostEvents = 50'000;
   first_call_.reset();
@@ -280,7 +285,7 @@ Invocation::Report Invocation::report(bool show_by_default) {
   std::string failures;
   size_t compared = 0;
   for (size_t i = 0; i < results_.size(); ++i) {
-    const HostTensor result = read_result(i);
+    const HostTensor result = read_tensor(*results_[i]);
     writer_->write(i, result);
     if (show_all || writer_->prints(i)) {
       text += fmt::format("result[{}]: {}\n", i,

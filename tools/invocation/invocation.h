@@ -33,8 +33,7 @@ class Invocation {
 
   std::string_view function_name() const { return function_->name; }
   // That field of each device that was bound.
-  std::vector<std::string> devices(
-      const char* plait_device_info::* field = &plait_device_info::spec) const;
+  std::vector<std::string> devices(const char* plait_device_info::* field) const;
   int64_t peak_bytes(size_t device) const {
     return plait_context_peak_bytes(context_.get(), device);
   }
@@ -80,12 +79,12 @@ class Invocation {
   const plait_function_info* find_function(const std::string& name) const;
   void bind_devices();
   void read_values();
+  void check_output_paths() const;
   void release_results();
   plait_call prepare_call(plait_cancel_token* token);
   void invoke(plait_cancel_token* token);
   // Throws what a call ended with, unless it succeeded.
   void conclude(plait_error* result);
-  HostTensor read_result(size_t index) const;
 
   const InvocationFlags& flags_;
   Interruption interruption_;

@@ -115,11 +115,11 @@ void InvocationFlags::declare(CommandLine& command_line, const std::string& summ
                     "Check the module's weights for damage, as all the rest of it always is.");
   command_line.flag("--print_dispatches", print_dispatches,
                     "Show which device ran each dispatch, and each device's total.");
-  command_line.option("--trace=FILE", trace, "Write a trace, to open in Perfetto.");
+  command_line.output("--trace=FILE", trace, "Write a trace, to open in Perfetto.");
   command_line.flag("--profile", profile,
                     "Show each dispatch's predicted and measured time, each device's use, and "
                     "what each crossing between devices costs.");
-  command_line.option("--profile_out=FILE", profile_out, "Write the same as JSON.");
+  command_line.output("--profile_out=FILE", profile_out, "Write the same as JSON.");
   command_line.flag("--list_drivers", list_drivers, "List the drivers in this build.");
   command_line.flag("--list_devices", list_devices, "List the devices of this machine.");
 

@@ -30,6 +30,7 @@ struct InvocationFlags {
   bool profile = false;
   std::string profile_out;
   std::string trace;
+  std::string benchmark_out;  // plait-benchmark-module declares and writes it.
   bool list_drivers = false;
   bool list_devices = false;
   // These two are from the environment that mpirun or its like has set.

@@ -3,15 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <string_view>
 
 #include "base/text.h"
-#include "tools/invocation/json_text.h"
 
 namespace plait::tools {
 namespace {
 
+using Json = nlohmann::ordered_json;
 using Intervals = std::vector<std::pair<int64_t, int64_t>>;
 
 int64_t length_of_union(Intervals intervals) {
@@ -154,7 +155,8 @@ std::string TimeProfile::json() const {
                                  {"copy_us", median_us(row.copy)},
                                  {"delay_us", median_us(row.delay)}});
   }
-  return json_text(root, 2) + "\n";
+  // Names come from a model, and need not be UTF-8.
+  return root.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace plait::tools

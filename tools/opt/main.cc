@@ -13,7 +13,7 @@ int run_chosen_passes(CommandLine& command_line) {
       "Runs passes on a program, verifies it after each, and prints it as .pir. A schedule follows "
       "in comments.\n\n  plait-opt in.pir --pass=simplify --pass=fuse",
       describe_passes());
-  command_line.positional("PROGRAM", input, "A .pir, .onnx or .mlir file.");
+  command_line.positional("PROGRAM", input, "Whatever plait-compile reads.");
   command_line.option("--pass=NAME", passes, "Once for each pass, in order. See below.");
   flags.declare(command_line);
   if (!command_line.parse()) return kExitSuccess;

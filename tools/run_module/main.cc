@@ -25,7 +25,7 @@ int run_module(CommandLine& command_line) {
   }
 
   Invocation invocation(flags);
-  fmt::print(stderr, "{}", invocation.describe_choices_of_device());
+  print_note(invocation.describe_choices_of_device());
   int exit_status = kExitSuccess;
   do {
     invocation.call();

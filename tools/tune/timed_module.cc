@@ -4,7 +4,6 @@
 
 #include "compiler/codegen/cpu_target.h"
 #include "compiler/ir/text.h"
-#include "tools/invocation/arguments.h"
 
 namespace plait::tools {
 namespace {
@@ -93,19 +92,9 @@ void TimedModule::find_hardware(const compiler::Options& options) {
 }
 
 DispatchTimes TimedModule::call() {
-  std::vector<plait_tensor*> inputs;
-  for (const Handle<plait_tensor>& input : inputs_) inputs.push_back(input.get());
-  std::vector<plait_tensor*> outputs(function_->output_count);
-  const plait_call call = {.struct_size = sizeof call,
-                           .function = function_,
-                           .input_count = inputs.size(),
-                           .inputs = inputs.data(),
-                           .output_count = outputs.size(),
-                           .outputs = outputs.data()};
   check(plait_context_reset_state(context_.get()));
   recorder_.start();
-  check(plait_invoke(context_.get(), &call));
-  for (plait_tensor* output : outputs) plait_tensor_release(output);
+  invoke(*context_, *function_, inputs_);
 
   DispatchTimes times;
   const Recording recording = recorder_.stop(context_.get());

@@ -10,7 +10,7 @@
 
 #include "compiler/pipeline/compile.h"
 #include "runtime/trace/recording.h"
-#include "tools/invocation/handles.h"
+#include "tools/invocation/arguments.h"
 #include "tools/tune/tuning_file.h"
 
 namespace plait::tools {
@@ -59,7 +59,7 @@ class TimedModule {
   const plait_function_info* function_ = nullptr;
   Recorder recorder_;
   Handle<plait_context> context_;
-  std::vector<Handle<plait_tensor>> inputs_;
+  Tensors inputs_;
 };
 
 }  // namespace plait::tools

@@ -4,6 +4,7 @@
 
 #include "base/atomic_file.h"
 #include "base/text.h"
+#include "tools/command_line/output_paths.h"
 #include "tools/tune/tuner.h"
 
 namespace plait::tools {
@@ -28,16 +29,9 @@ std::string path_beside(const std::string& module) {
 
 void refuse_as_output(const std::string& path, const std::string& module,
                       const compiler::Options& options) {
-  const auto resolved = [](const std::string& name) {
-    std::error_code unknown;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(name, unknown), unknown);
-  };
   const std::string weights = options.exported_parameters ? options.exported_parameters->path : "";
   for (const std::string& output : {module, weights, options.plan_output, options.drawing_output}) {
-    std::error_code unknown;
-    if (!output.empty() && resolved(output) == resolved(path) &&
-        !std::filesystem::is_character_file(output, unknown))
-      reject("{}: the output would replace the tuning file {}", output, path);
+    refuse_to_replace(output, path, "the tuning file");
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
@@ -80,6 +81,15 @@ void ValueWriter::aim(Target& target, std::string_view text) {
     }
     target.file->append(earlier.bytes());
   }
+}
+
+std::vector<std::string> ValueWriter::paths() const {
+  std::vector<std::string> paths;
+  std::set<const AtomicFile*> seen = {nullptr};
+  for (const Target& target : targets_) {
+    if (seen.insert(target.file).second) paths.push_back(target.path);
+  }
+  return paths;
 }
 
 void ValueWriter::write(size_t index, const HostTensor& result) {

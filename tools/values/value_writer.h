@@ -16,6 +16,8 @@ class ValueWriter {
   ValueWriter(const Parameters& outputs, std::span<const std::string> texts);
 
   bool prints(size_t index) const { return targets_[index].print; }
+  // Of the files, each once.
+  std::vector<std::string> paths() const;
   // Adds the result to its file, if it has one. Results that share a file go in by call order.
   void write(size_t index, const HostTensor& result);
   // The files appear together with `others`, which may be null, or none of them does.
