@@ -2,29 +2,30 @@
 #
 # shellcheck shell=bash
 
-# make_root minimal|c: `minimal` has Python. `c` adds what builds C programs, but not C++.
+# make_root minimal|python|c: `minimal` is what debootstrap makes. The others add Python, or what
+# builds C programs but not C++.
 make_root() {
-  local folder=$PLAIT_CACHE/debian-$1 mirror=${PLAIT_DEBIAN_MIRROR:-http://deb.debian.org}
+  local folder=$PLAIT_CACHE/debian-12/$1
+  local -A additions=([python]=python3-venv [c]='gcc libc6-dev make cmake pkgconf')
   [[ ! -d $folder ]] || return 0
   rm -rf "$folder.new"
   if [[ $1 == minimal ]]; then
     install_packages debootstrap
     announce "Making $folder"
-    debootstrap --variant=minbase --include=python3-venv bookworm "$folder.new" "$mirror/debian" >/dev/null
+    debootstrap --variant=minbase bookworm "$folder.new" "$debian_mirror/debian" >/dev/null
   else
     make_root minimal
     announce "Making $folder"
-    cp -a "$PLAIT_CACHE/debian-minimal" "$folder.new"
-    # LLVM 22 is in this part of the archive.
-    echo "deb $mirror/debian-security bookworm-security main" >>"$folder.new/etc/apt/sources.list"
+    cp -a "$PLAIT_CACHE/debian-12/minimal" "$folder.new"
+    echo "$security_archive" >>"$folder.new/etc/apt/sources.list"
     cp -L /etc/{hosts,resolv.conf} "$folder.new/etc"
-    chroot "$folder.new" env DEBIAN_FRONTEND=noninteractive LC_ALL=C sh -c 'apt-get -qq update &&
-      apt-get -qq install -y --no-install-recommends gcc libc6-dev make cmake pkgconf' >/dev/null
+    chroot "$folder.new" env DEBIAN_FRONTEND=noninteractive LC_ALL=C sh -c "apt-get -qq update &&
+      apt-get -qq install -y --no-install-recommends ${additions[$1]}" >/dev/null
   fi
   mv "$folder.new" "$folder"
 }
 
-# in_root minimal|c COMMAND...: runs it with the current folder at /work. What it changes in the
+# in_root ROOT COMMAND...: runs it with the current folder at /work. What it changes in the
 # system goes into that folder too, so the cached root stays as it was made.
 in_root() {
   (($(id -u) == 0)) || die "this stage needs root, for debootstrap and chroot"
@@ -39,6 +40,7 @@ in_root() {
     mount --bind "$2" var/cache/apt/archives
     mount -t proc proc proc
     cp -L /etc/{hosts,resolv.conf} etc
+    [[ ! -d /usr/local/share/ca-certificates ]] || cp -r /usr/local/share/ca-certificates usr/local/share
     exec chroot . env -i -C /work HOME=/root PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive "${@:3}"
-  ' - "$PLAIT_CACHE/debian-$1" "$PLAIT_CACHE/debian-archives" "${@:2}"
+  ' - "$PLAIT_CACHE/debian-12/$1" "$PLAIT_CACHE/debian-archives" "${@:2}"
 }

@@ -1,8 +1,9 @@
 # The set-up that all the scripts share. They source it. Every step is safe to repeat.
 #
-#   PLAIT_CACHE         Python environments, models and lint results. Default: ~/.cache/plait.
-#   PLAIT_BUILD_DIR     Where to build. Default: build/ in the checkout.
-#   PLAIT_SKIP_INSTALL  If set, system packages are taken to be there.
+#   PLAIT_CACHE          Python environments, models and lint results. Default: ~/.cache/plait.
+#   PLAIT_BUILD_DIR      Where to build. Default: build/ in the checkout.
+#   PLAIT_SKIP_INSTALL   If set, system packages are taken to be there.
+#   PLAIT_DEBIAN_MIRROR  For archives that apt does not list yet. Default: Debian's own.
 #
 # shellcheck shell=bash
 set -euo pipefail
@@ -23,6 +24,9 @@ build_packages+=(libopenmpi-dev openmpi-bin) # Only the plug-in for several mach
 # shellcheck disable=SC2034
 vulkan_test_packages=(mesa-vulkan-drivers vulkan-validationlayers)
 
+debian_mirror=${PLAIT_DEBIAN_MIRROR:-http://deb.debian.org}
+security_archive="deb $debian_mirror/debian-security bookworm-security main"
+
 announce() { printf '\n== %s\n' "$*" >&2; }
 
 die() {
@@ -37,6 +41,19 @@ is_debian_12() {
   grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
 }
 
+as_root() { if (($(id -u) == 0)); then "$@"; else sudo "$@"; fi; }
+
+# Debian 12 has LLVM 22 only among its security updates. The installer and the container images list
+# those, but debootstrap does not.
+add_security_archive() {
+  local suites list=/etc/apt/sources.list.d/bookworm-security.list
+  # shellcheck disable=SC2016
+  suites=$(apt-get indextargets --no-release-info --format '$(RELEASE)')
+  [[ $suites != *bookworm-security* ]] || return 0
+  announce "Adding Debian's security archive, which has LLVM 22, as $list"
+  as_root tee "$list" >/dev/null <<<"$security_archive"
+}
+
 install_packages() {
   [[ -z ${PLAIT_SKIP_INSTALL:-} ]] || return 0
   local package missing=()
@@ -49,12 +66,12 @@ install_packages() {
 
   is_debian_12 || die "packages are installed automatically only on Debian 12. Install your" \
     "system's equivalents of these, then run this again with PLAIT_SKIP_INSTALL=1: ${missing[*]}"
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300
-    -o Dpkg::Use-Pty=0)
-  if (($(id -u) != 0)); then
-    command -v sudo >/dev/null || die "there is no sudo. As root, run: apt-get install ${missing[*]}"
-    apt=(sudo "${apt[@]}")
+  if (($(id -u) != 0)) && ! command -v sudo >/dev/null; then
+    die "there is no sudo. As root, run: apt-get install ${missing[*]}"
   fi
+  local apt=(as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300
+    -o Dpkg::Use-Pty=0)
+  [[ ${missing[*]} != *-22* ]] || add_security_archive
   announce "Installing ${missing[*]}"
   # An unrelated source that is down fails the update, and need not stop the install.
   "${apt[@]}" update >&2 || true
