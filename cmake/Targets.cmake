@@ -41,10 +41,10 @@ function(plait_library name)
   endif()
 endfunction()
 
-# For every program that CTest runs.
+# For every program that the tests run.
 function(plait_hold_lavapipe target)
   if(PLAIT_SANITIZER MATCHES address)
-    target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/hold_lavapipe.cc)
+    target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/sanitized/hold_lavapipe.cc)
   endif()
 endfunction()
 

@@ -21,8 +21,15 @@ build_packages+=(ccache libgtest-dev libgmock-dev python3-dev)
 build_packages+=(libopenmpi-dev openmpi-bin) # Only the plug-in for several machines needs them.
 
 # A Vulkan device for machines without a card (Mesa's lavapipe), and the layers that check our calls.
-# shellcheck disable=SC2034
 vulkan_test_packages=(mesa-vulkan-drivers vulkan-validationlayers)
+test_packages=("${vulkan_test_packages[@]}")
+test_packages+=(qemu-user)     # It stands in for processors that lack an instruction set.
+test_packages+=(mlir-22-tools) # It writes MLIR's bytecode.
+test_packages+=(make pkgconf)  # They build a project against the installed runtime.
+test_packages+=(g++)           # The public headers must suit GCC too.
+
+# shellcheck disable=SC2034
+pytest_flags=(-q --numprocesses=logical --maxprocesses=8 --dist=loadfile)
 
 debian_mirror=${PLAIT_DEBIAN_MIRROR:-http://deb.debian.org}
 security_archive="deb $debian_mirror/debian-security bookworm-security main"
@@ -111,7 +118,7 @@ fetch_sources() {
 configure() {
   local preset=${1:-default} folder=${2:-$PLAIT_BUILD_DIR}
   install_packages "${build_packages[@]}"
-  [[ $preset != default ]] || fetch_sources nanobind "the Python package"
+  [[ $preset != default && $preset != *-full ]] || fetch_sources nanobind "the Python package"
   fetch_sources dlpack DLPack
   # From then on, Ninja runs CMake again whenever it has to.
   if [[ ! -f $folder/build.ninja ]]; then

@@ -1,4 +1,4 @@
-foreach(part emulated_cuda base hal drivers vm runtime faults soak tools)
+foreach(part emulated_cuda base hal drivers vm runtime faults soak tools sanitized)
   add_subdirectory(${part})
 endforeach()
 if(PLAIT_BUILD_COMPILER)
