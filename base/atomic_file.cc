@@ -3,10 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -22,19 +23,46 @@ std::string folder_of(const std::string& path) {
   return parent.empty() ? "." : parent.string();
 }
 
+std::optional<int> descriptor_named(const fs::path& path) {
+  const std::string name = path.filename();
+  int descriptor = 0;
+  std::error_code absent;
+  const bool is_number =
+      !name.empty() && std::from_chars(name.data(), name.data() + name.size(), descriptor).ptr ==
+                           name.data() + name.size();
+  if (is_number && fs::equivalent(folder_of(path), "/proc/self/fd", absent)) return descriptor;
+  return std::nullopt;
+}
+
+// Follows links, but not those in /proc that stand for descriptors.
+fs::path end_of_links(fs::path path) {
+  constexpr int kMostLinks = 40;  // As in Linux.
+  std::error_code no_link;
+  for (int links = 0; links < kMostLinks && !descriptor_named(path); ++links) {
+    const fs::path target = fs::read_symlink(path, no_link);
+    if (no_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   if (path_.empty()) reject("the output file's name is empty");
   std::error_code ignored;
-  const fs::file_status status = fs::status(path_, ignored);
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    file_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  const fs::path end = end_of_links(path_);
+  const fs::file_status status = fs::symlink_status(end, ignored);
+  // To replace the file behind a descriptor would lose all else that is written through that.
+  const std::optional<int> descriptor = descriptor_named(end);
+  if (descriptor || (fs::exists(status) && !fs::is_regular_file(status))) {
+    file_ = descriptor ? fcntl(*descriptor, F_DUPFD_CLOEXEC, 0)
+                       : open(path_.c_str(), O_WRONLY | O_CLOEXEC);
     if (file_ < 0) report(errno);
     return;
   }
-  destination_ = fs::canonical(path_, ignored).string();
-  if (destination_.empty()) destination_ = path_;
+  destination_ = fs::absolute(end, ignored).string();
+  if (destination_.empty()) report(ENOENT);  // The working folder is gone.
   if (access("/proc/self/fd", X_OK) == 0) {
     file_ = open(folder_of(destination_).c_str(), O_WRONLY | O_CLOEXEC | O_TMPFILE, 0666);
   }
@@ -70,19 +98,13 @@ void AtomicFile::claim_hidden_name() {
   if (hidden_name_.empty()) report(errno);
 }
 
-void AtomicFile::append(std::span<const std::byte> bytes) { write_at(size_, bytes); }
-
-void AtomicFile::write_at(uint64_t offset, std::span<const std::byte> bytes) {
+void AtomicFile::append(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    ssize_t written = pwrite(file_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (written < 0 && errno == ESPIPE && offset == size_) {
-      written = write(file_, bytes.data(), bytes.size());
-    }
+    const ssize_t written = write(file_, bytes.data(), bytes.size());
     if (written < 0 && errno == EINTR) continue;
     if (written < 0) report(errno);
     bytes = bytes.subspan(written);
-    offset += written;
-    size_ = std::max(size_, offset);
+    size_ += written;
   }
 }
 

@@ -12,8 +12,9 @@ namespace plait {
 
 // Writes to a nameless file in the destination's folder, so that not even a killed process leaves
 // anything behind. (Where the file system has no nameless files, a hidden one stands in.) Whatever
-// was at the destination stays until commit(). A destination that is a symbolic link is followed;
-// one that is a device, such as /dev/null, is written directly. Errors name the destination.
+// was at the destination stays until commit(). A symbolic link is followed, even to no file. A
+// device such as /dev/null, or a descriptor's name such as /dev/stdout, is written directly. Errors
+// name the destination.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -23,8 +24,6 @@ class AtomicFile {
 
   void append(std::span<const std::byte> bytes);
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
-  // Writes at any offset. A gap reads as zeros.
-  void write_at(uint64_t offset, std::span<const std::byte> bytes);
   uint64_t size() const { return size_; }
 
   void commit();

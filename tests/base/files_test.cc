@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/atomic_file.h"
 #include "base/mapped_file.h"
@@ -28,21 +30,39 @@ TEST(AtomicFile, LeavesNothingWithoutACommit) {
   EXPECT_THAT(folder.names(), ElementsAre());
 }
 
-TEST(AtomicFile, AGapReadsAsZeros) {
-  const ScratchFolder folder;
-  AtomicFile file(folder.path("out"));
-  file.write_at(2, std::as_bytes(std::span("x", 1)));
-  file.append("y");
+void write_whole(const std::string& path, std::string_view text) {
+  AtomicFile file(path);
+  file.append(text);
   file.commit();
-  EXPECT_EQ(folder.read("out"), "\0\0xy"s);
+}
+
+TEST(AtomicFile, WritesThroughADescriptorAndKeepsWhatElseThatGets) {
+  const ScratchFolder folder;
+  const int log = open(folder.write("log", "").c_str(), O_WRONLY);
+  std::filesystem::create_symlink(fmt::format("/dev/fd/{}", log), folder.path("link"));
+  ASSERT_EQ(write(log, "a", 1), 1);
+  write_whole(fmt::format("/proc/self/fd/{}", log), "b");
+  write_whole(folder.path("link"), "c");
+  ASSERT_EQ(write(log, "d", 1), 1);
+  close(log);
+  EXPECT_EQ(folder.read("log"), "abcd");
+  EXPECT_REJECTS(write_whole(folder.path("link"), "e"), "link: cannot write: Bad file descriptor");
+  EXPECT_TRUE(std::filesystem::is_symlink(folder.path("link")));
+}
+
+TEST(AtomicFile, KeepsALinkThatLeadsNowhere) {
+  const ScratchFolder folder;
+  std::filesystem::create_symlink("new", folder.path("link"));
+  write_whole(folder.path("link"), "text");
+  EXPECT_EQ(folder.read("new"), "text");
+  std::filesystem::create_symlink("loop", folder.path("loop"));
+  EXPECT_REJECTS(write_whole(folder.path("loop"), ""), "Too many levels of symbolic links");
 }
 
 TEST(AtomicFile, WritesThroughASymbolicLink) {
   const ScratchFolder folder;
   std::filesystem::create_symlink(folder.write("real", "old"), folder.path("link"));
-  AtomicFile file(folder.path("link"));
-  file.append("new");
-  file.commit();
+  write_whole(folder.path("link"), "new");
   EXPECT_EQ(folder.read("real"), "new");
   EXPECT_TRUE(std::filesystem::is_symlink(folder.path("link")));
 }

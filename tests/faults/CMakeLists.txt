@@ -1,9 +1,10 @@
 # The sweep links the archive that applications do, with its calls of these functions turned into
 # calls of faulty_NAME. So the library needs no hooks, and nobody else's calls are touched.
 set(stood_in_for access close dlerror dlopen dlsym eventfd fcntl fstat link linkat memfd_create mmap
-                 munmap open pwrite rename write)
+                 munmap open rename write)
 # The library calls none of these. One that it comes to call will not link until it has a stand-in.
-set(uncalled aligned_alloc calloc fopen fsync malloc posix_memalign pread read realloc)
+set(uncalled aligned_alloc calloc fopen fsync malloc posix_memalign pread pwrite read
+             realloc)
 set(renamings ${stood_in_for} ${uncalled})
 list(TRANSFORM renamings REPLACE ".+" "--redefine-sym=\\0=faulty_\\0")
 set(archive ${CMAKE_CURRENT_BINARY_DIR}/libplait_faulty.a)

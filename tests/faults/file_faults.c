@@ -53,11 +53,11 @@ int open(const char* path, int flags, ...) {
 }
 
 // It is two points: it fails, or it takes only half of what it is given.
-ssize_t pwrite(int file, const void* data, size_t bytes, off_t offset) {
+ssize_t write(int file, const void* data, size_t bytes) {
   const struct Path path = path_of(file);
   if (fails("write", path.text, true)) return -1;
   if (bytes > 1 && fails("a short write", path.text, true)) bytes /= 2;
-  return syscall(SYS_pwrite64, file, data, bytes, offset);
+  return syscall(SYS_write, file, data, bytes);
 }
 
 // The descriptor is gone even so. This is when a network file system reports a full disk.

@@ -49,13 +49,6 @@ bool file_call_fails(const char* function, Errno cause) {
   return true;
 }
 
-// A write is two points: it fails, or it takes only half of what it is given.
-template <typename Write>
-ssize_t write_badly(size_t bytes, Write write) {
-  if (file_call_fails("write", kNoSpace)) return -1;
-  return write(bytes > 1 && file_call_fails("a short write", kNoSpace) ? bytes / 2 : bytes);
-}
-
 int64_t pages_of(size_t bytes) {
   const auto page = static_cast<size_t>(getpagesize());
   return static_cast<int64_t>((bytes + page - 1) / page);
@@ -159,16 +152,15 @@ int faulty_open(const char* path, int flags, mode_t mode) {
   return file_call_fails("open", kNoDescriptor) ? -1 : open(path, flags, mode);
 }
 
-ssize_t faulty_pwrite(int file, const void* data, size_t bytes, off_t offset) {
-  return write_badly(bytes, [&](size_t taken) { return pwrite(file, data, taken, offset); });
-}
-
 int faulty_rename(const char* from, const char* to) {
   return file_call_fails("rename", kNoSpace) ? -1 : rename(from, to);
 }
 
+// It is two points: it fails, or it takes only half of what it is given.
 ssize_t faulty_write(int file, const void* data, size_t bytes) {
-  return write_badly(bytes, [&](size_t taken) { return write(file, data, taken); });
+  if (file_call_fails("write", kNoSpace)) return -1;
+  const bool is_short = bytes > 1 && file_call_fails("a short write", kNoSpace);
+  return write(file, data, is_short ? bytes / 2 : bytes);
 }
 
 // A sanitizer's own, if there is one.
