@@ -5,6 +5,7 @@ the median of the rounds' means. No profile is given. Every result is checked ag
 """
 
 import argparse
+import json
 import os
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,10 @@ from benchmarks.suites.subject import Subject
 ROW = "{:<44} {:>9} {:>9} {:>6}  {}"
 IN_FLIGHT = 4
 BUDGET_MIB = 200
+SPLIT_MODELS = (
+    *("minilm", "vit-base", "gpt2-step", "vae-decoder"),
+    *("resnet-18", "resnet-50", "densenet-121", "efficientnet-b0"),
+)
 
 
 def two_towers(tower: Path, path: Path) -> Path:
@@ -65,6 +70,23 @@ def time_branches(towers: Subject, pair: list[str], options: argparse.Namespace)
     print_gain("two towers of ResNet-18, one call", times["one"], times["two"], 1.8)
 
 
+def time_split(name: str, folder: Path, pair: list[str], options: argparse.Namespace) -> None:
+    extents = models.EXTENTS.get(name, {})
+    subject, plan = Subject(models.fetch(name), folder, extents), folder / "plan.json"
+    private = [f"{device},memory=private" for device in pair]
+    flags = [f"--dim={axis}={n}" for axis, n in extents.items()]
+    modules = {
+        "one": subject.compile("one", private[:1], *flags),
+        "two": subject.compile("two", private, *flags, f"--write-plan={plan}"),
+    }
+    os.sync()
+    length = f"--benchmark_min_time={options.seconds / 10}s"
+    timers = {name: partial(suite.seconds_of, module, length) for name, module in modules.items()}
+    one, two = suite.take_turns(timers, options.rounds).values()
+    cells = f"{one * 1e3:.1f}", f"{two * 1e3:.1f}", f"{one / two:.2f}"
+    print(ROW.format(name, *cells, json.loads(plan.read_text())["mesh"] or "none"), flush=True)
+
+
 def check_budgets(bert: Subject) -> None:
     small = f"cpu,memory=private,budget={BUDGET_MIB}MiB"
     report = suite.time_module(bert.compile("three", [small] * 3), "--benchmark_min_time=3x")
@@ -80,7 +102,9 @@ def check_budgets(bert: Subject) -> None:
 
 def main() -> None:
     parser = suite.make_parser("devices", __doc__, rounds=3, seconds=10)
+    suite.add_names(parser, "--split", SPLIT_MODELS)
     options = parser.parse_args()
+    models.fetch_all(options.split)
     pair = [f"cpu,cores={core}-{core}" for core in suite.two_cores(parser)]
     bert_path, tower_path = models.fetch("bert-base"), models.fetch("resnet-18")
     suite.print_conditions(options)
@@ -91,6 +115,11 @@ def main() -> None:
         towers = Subject(two_towers(tower_path, folder / "towers.onnx"), folder)
         time_branches(towers, pair, options)
         check_budgets(bert)
+        print(
+            "\n" + ROW.format("one call, on private memories", "one core", "two", "gain", "split")
+        )
+        for name in options.split:
+            time_split(name, folder, pair, options)
 
 
 if __name__ == "__main__":
