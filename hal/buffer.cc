@@ -118,10 +118,6 @@ Ref<Buffer> BufferPool::declare(int64_t bytes) {
     fail(ErrorCode::kResourceExhausted, "{}: cannot allocate {}: no machine has that much", name_,
          format_size(bytes));
   }
-  if (bytes > largest_) {
-    fail(ErrorCode::kResourceExhausted, "{}: cannot allocate {}: its largest buffer is {}", name_,
-         format_size(bytes), format_size(largest_));
-  }
   Ref<Buffer> buffer(new (*blocks_) Buffer(bytes));
   buffer->memory_kind_ = heap_->kind();
   buffer->pool_ = Ref<BufferPool>(this);
@@ -220,7 +216,7 @@ void BufferPool::require_budget(int64_t bytes) const {
 
 // Under a budget, sizes are exact, so that what is counted is what is held.
 int64_t BufferPool::capacity_for(int64_t bytes) const {
-  return budget_ ? bytes : std::min(size_class_of(bytes), largest_);
+  return budget_ ? bytes : std::max(bytes, std::min(size_class_of(bytes), largest_));
 }
 
 void BufferPool::note_request() {
@@ -264,6 +260,11 @@ std::optional<Allocation> BufferPool::reuse(int64_t bytes) {
 
 // The bytes count as in use from the start, so that no other request takes their room meanwhile.
 Allocation BufferPool::grow(Lock& lock, int64_t bytes) {
+  if (bytes > largest_) {
+    fail(ErrorCode::kResourceExhausted,
+         "{}: cannot allocate {}: out of memory, as no buffer can pass {}", name_,
+         format_size(bytes), format_size(largest_));
+  }
   require_budget(bytes);
   use_.in_use += bytes;
   const int64_t peak = std::max(recent_peak_, use_.in_use);

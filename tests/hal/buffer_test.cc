@@ -147,7 +147,7 @@ TEST_F(Pool, ServesUpToTheHeapsLargestAllocationAndNamesThatLimit) {
   pool = make_ref<BufferPool>("the pool", heap);
   for (int round = 0; round < 2; ++round) {
     EXPECT_EQ(pool->allocate(3 * kMiB - 64)->allocation().bytes, 3 * kMiB - 64);
-    EXPECT_REJECTS(pool->allocate(4 * kMiB), "cannot allocate 4.0 MiB: its largest buffer is 3.0");
+    EXPECT_REJECTS(pool->allocate(4 * kMiB), "as no buffer can pass 3.0 MiB");
   }
   EXPECT_EQ(heap->requests, 1);
 }
