@@ -1,6 +1,7 @@
 """Plait's command-line tools, from Python. The benchmarks and the tests share this."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -24,6 +25,12 @@ class CommandError(Exception):
 
 def build_folder() -> Path:
     return Path(os.environ.get("PLAIT_BUILD_DIR") or ROOT / "build")
+
+
+def build_setting(name: str) -> str:
+    """A variable of CMake's cache."""
+    cache = (build_folder() / "CMakeCache.txt").read_text()
+    return "".join(re.findall(rf"^{name}:\w+=(.*)", cache, re.MULTILINE))
 
 
 def tool_path(name: str) -> Path:

@@ -24,6 +24,14 @@ def pytest_configure():
     sys.path.insert(0, str(tools.build_folder() / "python"))
 
 
+def pytest_collection_modifyitems(items):
+    sanitizer = tools.build_setting("PLAIT_SANITIZER")
+    for item in items:
+        for mark in item.iter_markers("unsanitized"):
+            if sanitizer and mark.kwargs.get("only", "") in sanitizer:
+                item.add_marker(pytest.mark.skip(f"under -fsanitize={sanitizer}: {mark.args[0]}"))
+
+
 @pytest.fixture(scope="session")
 def device_flags(run_tool):
     """device_flags(kinds...) gives a device of each kind, or skips the test if one is absent.

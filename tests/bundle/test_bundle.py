@@ -15,6 +15,8 @@ from safetensors.numpy import load_file
 from benchmarks import models, tools
 from benchmarks.bundle.arrival.weights import write_safetensors
 
+pytestmark = pytest.mark.unsanitized("a sanitized bundle is past the limit on its size")
+
 ONLY_CASES = [f"--skip={part}" for part in ("conformance", "drivers", "kernels", "models")]
 
 

@@ -10,16 +10,17 @@ from pathlib import Path
 import pytest
 
 from benchmarks.models import ROOT
-from benchmarks.tools import build_folder, run_command
+from benchmarks.tools import build_folder, build_setting, run_command
 
 INCLUDE = f"-I{ROOT}/runtime/include"
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 STRICTER = ["-Wconversion", "-Wsign-conversion", "-Wshadow", "-Wundef", "-Wcast-qual"]
 
 
-def setting(name):
-    cache = (build_folder() / "CMakeCache.txt").read_text()
-    return re.search(rf"^{name}:\w+=(.*)", cache, re.MULTILINE)[1]
+def sanitizer_flags():
+    """A program must have the sanitizer of a library that it links."""
+    sanitizer = build_setting("PLAIT_SANITIZER")
+    return [f"-fsanitize={sanitizer}", "-fsanitize-link-c++-runtime"] if sanitizer else []
 
 
 def blocks(page, language):
@@ -49,9 +50,9 @@ def compile_programs(page, folder):
 
 def build_and_run(compiler, source, *flags):
     libraries = build_folder() / "lib"
-    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lplait"]
+    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lplait", *sanitizer_flags()]
     program = source.with_suffix("")
-    run_command([setting(compiler), *STRICT, *flags, INCLUDE, source, "-o", program, *link])
+    run_command([build_setting(compiler), *STRICT, *flags, INCLUDE, source, "-o", program, *link])
     subprocess.run([program], cwd=source.parent, check=True, timeout=600)
 
 
@@ -79,9 +80,9 @@ def test_the_examples_of_a_page_run(name, device_flags, tmp_path):
         examples = blocks(first, "c")[:2] + examples
     flags = ["-std=c99"]
     if any("dlpack.h" in example for example in examples):
-        if setting("PLAIT_DLPACK_HEADERS").endswith("NOTFOUND"):
+        if build_setting("PLAIT_DLPACK_HEADERS").endswith("NOTFOUND"):
             pytest.skip("this build has no DLPack")
-        flags.append(f"-isystem{setting('PLAIT_DLPACK_HEADERS')}")
+        flags.append(f"-isystem{build_setting('PLAIT_DLPACK_HEADERS')}")
     if any("my_stream" in example for example in examples):
         device_flags("cuda")
         flags.append(f"-include{Path(__file__).with_name('my_stream.h')}")
@@ -117,5 +118,9 @@ def installed(tmp_path_factory):
 @pytest.mark.parametrize("name", sorted(it.parent.name for it in ROOT.glob("samples/*/main.c*")))
 def test_a_sample_builds_alone_and_does_what_its_readme_says(name, installed):
     folder = installed / "samples" / name
-    compilers = {"CC": setting("CMAKE_C_COMPILER"), "CXX": setting("CMAKE_CXX_COMPILER")}
-    assert run_sessions(folder / "README.md", folder, CMAKE_PREFIX_PATH=str(installed), **compilers)
+    compilers = {
+        "CC": build_setting("CMAKE_C_COMPILER"),
+        "CXX": build_setting("CMAKE_CXX_COMPILER"),
+    }
+    variables = {"CMAKE_PREFIX_PATH": str(installed), "LDFLAGS": " ".join(sanitizer_flags())}
+    assert run_sessions(folder / "README.md", folder, **variables, **compilers)

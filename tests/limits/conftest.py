@@ -1,5 +1,3 @@
-import re
-
 import onnx
 import pytest
 
@@ -12,8 +10,7 @@ def confined():
 
     A sanitizer reserves far more address space than that, so its builds get only the small stack.
     """
-    cache = (tools.build_folder() / "CMakeCache.txt").read_text()
-    is_sanitized = re.search(r"^PLAIT_SANITIZER:\w+=\w", cache, re.MULTILINE)
+    is_sanitized = tools.build_setting("PLAIT_SANITIZER")
     limits = "ulimit -s 256" + ("" if is_sanitized else " && ulimit -v 2097152")
     return ["sh", "-c", f'{limits} && exec "$@"', "sh"]
 

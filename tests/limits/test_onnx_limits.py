@@ -48,7 +48,7 @@ def test_a_dynamic_dimension(write, accepts, run_tool, error_of, confined):
     run = ["plait-run-module", f"--module={accepts(write(model([node('Abs', 'x', 'y')], 'nm')))}"]
     run_tool(*run, f"--input={2**31 - 1}x0xf32", "--input=true", prefix=confined)
     message = error_of(*run, f"--input={2**31}x0xf32", "--input=true", prefix=confined)
-    assert "0..2147483647" in message
+    assert "n from 0 to 2147483647" in message
 
 
 def test_a_dimension_that_doubles_at_each_node(write, accepts, refusal, error_of):

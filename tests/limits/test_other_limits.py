@@ -179,10 +179,10 @@ class TestTensors:
         assert refused(f"@{path}").endswith("takes 1.0 TiB, which does not fit in memory")
 
     def test_nesting_of_a_safetensors_header(self, write, error_of, confined, negate):
-        header = b'{"x":' + b"[" * 100_000 + b"]" * 100_000 + b"}"
+        header = b'{"x":{"y":' + b"[" * 100_000 + b"]" * 100_000 + b"}}"
         path = write(len(header).to_bytes(8, "little") + header, "x.safetensors")
         flags = f"--parameters={path}", "--input=1xf32"
-        assert "the limit of 32" in error_of("plait-run-module", negate, *flags, prefix=confined)
+        assert "at most 32 deep" in error_of("plait-run-module", negate, *flags, prefix=confined)
 
     def test_values_on_the_command_line(self, refused):
         assert "is too large" in refused("4294967296x4294967296xf32=1")

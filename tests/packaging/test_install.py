@@ -10,6 +10,8 @@ import pytest
 from benchmarks.models import ROOT
 from benchmarks.tools import CommandError, build_folder, run_command
 
+pytestmark = pytest.mark.unsanitized("what is installed must need no sanitizer's runtime")
+
 APPLICATION = Path(__file__).with_name("application")
 SAMPLE = ROOT / "samples/embed_c/main.c"
 MODEL = ROOT / "samples/two_devices/model.pir"

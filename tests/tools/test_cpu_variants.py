@@ -39,6 +39,7 @@ def run_as(processor, module, inputs):
 
 
 @pytest.mark.parametrize("rows", [7, 26])  # Tiles of 5 and 6 rows leave one or two.
+@pytest.mark.unsanitized("qemu cannot map a sanitizer's shadow memory")
 def test_each_processor_gets_a_right_variant_and_the_best(model, portable, rows):
     random = np.random.default_rng(0)
     inputs = {name: value.make({"n": rows}, random) for name, value in inputs_among(VALUES).items()}

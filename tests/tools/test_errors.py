@@ -10,7 +10,15 @@ import numpy as np
 import onnx
 import pytest
 
-TOOLS = ["compile", "interpret", "opt", "calibrate", "run-module", "benchmark-module", "dump-module"]
+TOOLS = [
+    "compile",
+    "interpret",
+    "opt",
+    "calibrate",
+    "run-module",
+    "benchmark-module",
+    "dump-module",
+]
 INPUTS = ("--input=1x2xf32", "--input=1x2xf32")
 
 
@@ -154,6 +162,7 @@ def test_notes_that_cannot_be_written_are_lost_and_no_file_gets_them(run_tool, a
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the levels are x86-64's")
+@pytest.mark.unsanitized("qemu cannot map a sanitizer's shadow memory")
 def test_a_processor_that_lacks_the_instructions(refusal, compile_model, affine_onnx):
     module = compile_model(affine_onnx, "--device=cpu,arch=x86-64-v3")
     message = refusal("run-module", module, *INPUTS, prefix=["qemu-x86_64", "-cpu", "Nehalem"])
