@@ -87,7 +87,11 @@ def parameter_lines(path, function):
     for position, it in enumerate(it for it in parameters if it.name != "self"):
         ways = {
             it.POSITIONAL_ONLY: [f"argument {position}"],
-            it.POSITIONAL_OR_KEYWORD: [f"argument {position}", f"{it.name}=", f"{it.name} at {position}"],
+            it.POSITIONAL_OR_KEYWORD: [
+                f"argument {position}",
+                f"{it.name}=",
+                f"{it.name} at {position}",
+            ],
             it.KEYWORD_ONLY: [f"{it.name}="],
             it.VAR_POSITIONAL: ["*"],
             it.VAR_KEYWORD: ["**"],

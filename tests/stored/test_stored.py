@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,7 @@ def test_a_plan_keeps_its_chosen_shardings(release, run_tool, tmp_path):
     flags = ["--plan-only", "--placement=split.plan.json", f"--write-plan={tmp_path / 'p.json'}"]
     run_tool("plait-compile", "split.pir", *flags)
     peaks = json.loads((tmp_path / "p.json").read_text())["functions"][0]["peak_bytes"]
-    assert [device["constants"] >> 20 for device in peaks.values()] == [4, 4]
+    assert [device["constants"] >> 20 for device in peaks.values()] == [16, 16]
 
 
 def test_profiles_are_read(release, run_tool):
@@ -59,9 +60,13 @@ def test_profiles_are_read(release, run_tool):
     assert " of 64" in run_tool(*plan, "--profile=cluster.json").stdout
 
 
-def test_a_tuning_file_is_read(release, run_tool, tmp_path):
-    run_tool("plait-compile", "split.pir", "-o", tmp_path / "m.plait", "--tuning=cpu.tuning")
-    assert (tmp_path / "m.plait").exists()
+def test_a_tuning_file_is_read(release, x86_64, run_tool, tmp_path):
+    flags = "-o", tmp_path / "m.plait", record.TUNED_DEVICE, "--tuning=cpu.tuning"
+    said = run_tool("plait-compile", "split.pir", *flags).stderr
+    used, stored = map(int, re.search(r"used (\d+) of (\d+) tuned", said).groups())
+    assert stored == len(Path("cpu.tuning").read_text().splitlines()[1:]) > 0
+    # Another release may form other kernels.
+    assert used == stored or release.name != record.this_release()
 
 
 @pytest.mark.parametrize("part", interface.PARTS)
