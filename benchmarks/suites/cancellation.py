@@ -239,8 +239,8 @@ def long_bert() -> Path:
     """BERT-base at the most tokens that it takes. PyTorch exports it once."""
     path = models.path_of(f"bert-base-{LONG_SEQUENCE}")
     if not path.exists():
-        from benchmarks.zoo.timed import bert_base
         from benchmarks.zoo.program import export
+        from benchmarks.zoo.timed import bert_base
 
         with models.whole_or_not_at_all(path) as scratch:
             export(bert_base(LONG_SEQUENCE), scratch, dynamo=False)

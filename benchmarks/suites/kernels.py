@@ -82,7 +82,9 @@ class Bench:
         timers = {str(count): partial(timer, f"--device=cpu,threads={count}") for count in (1, 2)}
         one, two = suite.take_turns(timers, self.rounds).values()
         cells = f"{two * 1e3:.1f}", f"{one * 1e3:.1f}", f"{one / two:.2f}"
-        print(ROW.format("BERT-base, two cores and one, ms", *cells, suite.at_least(1.8, one / two)))
+        print(
+            ROW.format("BERT-base, two cores and one, ms", *cells, suite.at_least(1.8, one / two))
+        )
 
 
 def main() -> None:

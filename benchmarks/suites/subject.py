@@ -1,7 +1,7 @@
 """A model whose modules are checked against ONNX Runtime before they are timed."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from benchmarks import reference, tools
@@ -10,10 +10,10 @@ from benchmarks import reference, tools
 class Subject:
     """It has seeded inputs, and the results that they should give. Modules go in `folder`."""
 
-    def __init__(self, model: Path, folder: Path) -> None:
+    def __init__(self, model: Path, folder: Path, extents: Mapping[str, int] = {}) -> None:
         self.model = model
         self.folder = folder
-        self.inputs = reference.make_inputs(model, {})
+        self.inputs = reference.make_inputs(model, extents)
         self._expected = reference.expected_outputs(model, self.inputs)
 
     def compile(self, name: str, devices: Sequence[str] = (), *flags: str) -> Path:

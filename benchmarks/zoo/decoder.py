@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.zoo.timed import gpt2_step
 from benchmarks.zoo.program import export
+from benchmarks.zoo.timed import gpt2_step
 
 # "Alan Turing theorized that computers would one day become"
 PROMPT = [36235, 39141, 18765, 1143, 326, 9061, 561, 530, 1110, 1716]

@@ -20,7 +20,11 @@ def make(name: str, path: Path) -> None:
         case Export(program, dynamo):
             module, function = program.split(":")
             torch.manual_seed(0)
-            export(getattr(importlib.import_module(f"benchmarks.zoo.{module}"), function)(), path, dynamo)
+            export(
+                getattr(importlib.import_module(f"benchmarks.zoo.{module}"), function)(),
+                path,
+                dynamo,
+            )
         case Conversion(model, tool):
             getattr(conversions, tool)(models.fetch(model), path)
 

@@ -15,7 +15,15 @@ from plait._function import Function, Target, nanoseconds
 from plait._host_function import HostFunction
 from plait._parameters import Parameters, ParameterSource
 from plait._state import State
-from plait._types import Device, Signature, TensorInfo, dtype_of, printable, signature_of, tensor_info_of
+from plait._types import (
+    Device,
+    Signature,
+    TensorInfo,
+    dtype_of,
+    printable,
+    signature_of,
+    tensor_info_of,
+)
 
 
 def devices() -> list[Device]:

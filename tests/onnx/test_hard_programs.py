@@ -211,7 +211,9 @@ def test_gather_from_a_dynamic_concat(results_of):
 
 
 def test_samples_far_beyond_the_border_repeat_it(results_of):
-    model = make_model('y = GridSample<padding_mode="border">(x, g)', x=(1, 1, 2, 2), g=(1, 1, 2, 2))
+    model = make_model(
+        'y = GridSample<padding_mode="border">(x, g)', x=(1, 1, 2, 2), g=(1, 1, 2, 2)
+    )
     far = [[[[1e10, -1], [-np.inf, 1]]]]
     assert results_of(model, x=[[[[1, 2], [3, 4]]]], g=far) == [[[[[2, 3]]]]]
 

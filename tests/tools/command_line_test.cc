@@ -107,7 +107,8 @@ TEST(FlagFile, KeepsWhatOnlyLooksLikeACommentOrAFlag) {
 }
 
 TEST(FlagFile, NamesTheLineAtFault) {
-  EXPECT_REJECTS(inputs_from_file("\n--output=y --verbose\n"), "/f:2: --verbose needs a line of its");
+  EXPECT_REJECTS(inputs_from_file("\n--output=y --verbose\n"),
+                 "/f:2: --verbose needs a line of its");
   EXPECT_REJECTS(inputs_from_file("# One.\r\n\r\n--imput=1\r\n"), "/f:3: unknown flag --imput");
   EXPECT_REJECTS(inputs_from_file("--input\nvalue\n"), "/f:1: --input needs a value");
   EXPECT_REJECTS(inputs_from_file(std::string("\x93NUMPY\1\0", 8)), "is a NumPy array, not a flag");

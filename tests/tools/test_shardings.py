@@ -127,7 +127,10 @@ def test_a_plan_splits_and_reads_back(check_split, planned, plan_flag, shardings
         ({"up": HALVES | {"on": []}}, 'shardings["up"].on: expected at least one device'),
         ({"up": HALVES | {"axis": -3}}, '"up" has rank 2, and so no axis -3'),
         ({"up": HALVES | {"axes": 1}}, 'shardings["up"]: unknown key "axes"'),
-        ({"up": HALVES | {"shares": [1, -1]}}, "shares[1]: expected a whole number from 0 to 65536"),
+        (
+            {"up": HALVES | {"shares": [1, -1]}},
+            "shares[1]: expected a whole number from 0 to 65536",
+        ),
         ({"up": HALVES | {"axis": 2**64 - 1}}, "axis: expected a whole number from -24 to 23"),
         ({"up": HALVES | {"shares": [1, 1, 1]}}, '"up": is sharded into 3 pieces, but on 2'),
         ({"up": HALVES, "u*": HALVES | {"axis": 0}}, 'in another way by the sharding "u*"'),

@@ -66,7 +66,8 @@ std::string describe_tensor(const schema::SignatureT& signature, const schema::T
       axes.push_back(dimension->formula.empty() ? extent : printable(dimension->formula));
     }
   }
-  std::string text = fmt::format("{}: {}{}", quote(info.name), type, element_name(info.element_type));
+  std::string text =
+      fmt::format("{}: {}{}", quote(info.name), type, element_name(info.element_type));
   if (type.find('?') != type.npos) text += fmt::format(" [{}]", fmt::join(axes, ", "));
   if (info.index_limit > 0) text += fmt::format(", indices below {}", info.index_limit);
   return text;
@@ -102,8 +103,9 @@ std::string describe_signatures(const vm::Module& module) {
   for (size_t index = 0; index < program.state.size(); ++index) {
     if (pieces.contains(index)) continue;
     const auto& variable = program.state[index];
-    text += fmt::format("  global {}: {}, of rank {}{}\n", quote(variable->name), element_name(variable->element_type),
-                        variable->shape.size(), variable->pieces.empty() ? "" : ", in pieces");
+    text += fmt::format("  global {}: {}, of rank {}{}\n", quote(variable->name),
+                        element_name(variable->element_type), variable->shape.size(),
+                        variable->pieces.empty() ? "" : ", in pieces");
   }
   return text;
 }

@@ -27,7 +27,8 @@ const plait_function_info& BoundModule::function(const std::string& name) const 
   return *found;
 }
 
-std::optional<std::string> mismatch(plait_tensor& result, const HostTensor& expected, double tolerance) {
+std::optional<std::string> mismatch(plait_tensor& result, const HostTensor& expected,
+                                    double tolerance) {
   const HostTensor actual = tools::read_tensor(result);
   if (actual.type() == expected.type() && actual.bytes() == expected.bytes()) return std::nullopt;
   const ElementType element = expected.type().element;

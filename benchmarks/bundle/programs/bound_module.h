@@ -28,6 +28,7 @@ class BoundModule {
 
 // Nothing if integers are the same, and no float is off by more than `tolerance` times the largest
 // finite magnitude that is expected.
-std::optional<std::string> mismatch(plait_tensor& result, const tools::HostTensor& expected, double tolerance);
+std::optional<std::string> mismatch(plait_tensor& result, const tools::HostTensor& expected,
+                                    double tolerance);
 
 }  // namespace plait::bundle

@@ -92,7 +92,8 @@ int time_kernel(tools::CommandLine& command_line) {
   {
     const Tensors actual = kernel.call();
     const Tensors expected = Kernel(reference, "cpu", name).call();
-    if (const auto text = mismatch(*actual.at(0), tools::read_tensor(*expected.at(0)), kTolerance)) {
+    if (const auto text =
+            mismatch(*actual.at(0), tools::read_tensor(*expected.at(0)), kTolerance)) {
       tools::print(*text + '\n');
       return tools::kExitMismatch;
     }

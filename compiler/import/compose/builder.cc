@@ -197,7 +197,9 @@ Expr Builder::hoist_checks(const Expr& expr) {
     for (const int side : {1, 2}) {
       const Expr& failing = choice.operand(side);
       if (!failing.is(ir::ScalarOp::kFail) || !choice.operand(0).is_dimension()) continue;
-      add_requirement(side == 1 ? ~choice.operand(0) : choice.operand(0), failing.message(), {});
+      const Expr holds = side == 1 ? ~choice.operand(0) : choice.operand(0);
+      add_requirement(is_host_dimension(holds) ? holds : equal(read(holds), 1), failing.message(),
+                      {});
       return choice.operand(3 - side);
     }
     return choice;

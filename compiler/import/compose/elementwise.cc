@@ -35,7 +35,8 @@ std::optional<int> small_exponent(const Tensor& exponent) {
   return std::nullopt;
 }
 
-// In f64, as ONNX Runtime and NumPy count: 0.3F / 0.1F is a little over 3, which an f32 cannot tell.
+// In f64, as ONNX Runtime and NumPy count: 0.3F / 0.1F is a little over 3, which an f32 cannot
+// tell.
 Expr count_real_steps(Builder& builder, const Expr& start, const Expr& limit, const Expr& step) {
   // The usual range from 0 by 1 is exact as it is, and so runs on devices without f64.
   const bool is_plain = start == like(start, 0) && step == like(step, 1);

@@ -63,7 +63,8 @@ Expr truncated_remainder(const Expr& a, const Expr& b) {
     rest = short_remainder(rest, y * like(y, std::ldexp(1, digit * kDigitBits)), is_double);
   }
   rest = if_else(less(x, y * like(y, std::ldexp(1, kDigitBits))), x, rest);
-  return select(less(x, y), a, with_sign_of(a, cast(a.type(), short_remainder(rest, y, is_double))));
+  return select(less(x, y), a,
+                with_sign_of(a, cast(a.type(), short_remainder(rest, y, is_double))));
 }
 
 Expr floored_remainder(const Expr& a, const Expr& b) {

@@ -121,9 +121,8 @@ Pattern common_pattern(Exprs a, Exprs b) {
 }
 
 Tensor item_along(const Tensor& x, int axis, const Expr& position) {
-  return x.builder().compute(
-      without(x.shape(), axis),
-      [&](const Index& i) { return x(with_new(i, axis, position)); });
+  return x.builder().compute(without(x.shape(), axis),
+                             [&](const Index& i) { return x(with_new(i, axis, position)); });
 }
 
 Sequence::Sequence(Builder& builder, ElementType element, std::vector<Tensor> items)
@@ -330,10 +329,9 @@ Tensor Sequence::stack(int64_t axis) const {
   const PackedItems packed = pack();
   const int along = axis_within(axis, static_cast<int>(packed.pattern.size()) + 1);
   const Shape shape = agreed_pattern(packed);
-  return builder_->compute(
-      with_new(shape, along, length()), [&](const Index& i) {
-        return element_of_item(packed, i[along], shape, without(i, along));
-      });
+  return builder_->compute(with_new(shape, along, length()), [&](const Index& i) {
+    return element_of_item(packed, i[along], shape, without(i, along));
+  });
 }
 
 }  // namespace plait::compiler::compose

@@ -76,9 +76,8 @@ void check_magnitude(const ir::Expr& dimension, const ir::Expr& factor) {
 
 void check_depth(const ir::Expr& expr, std::string_view role) {
   if (expr.depth() <= limits::kExpressionDepth) return;
-  fail(ErrorCode::kResourceExhausted,
-       "{} is more than the limit of {} operations deep{}", role, limits::kExpressionDepth,
-       expr.is_dimension() ? "; fix its symbols with --dim=NAME=N" : "");
+  fail(ErrorCode::kResourceExhausted, "{} is more than the limit of {} operations deep{}", role,
+       limits::kExpressionDepth, expr.is_dimension() ? "; fix its symbols with --dim=NAME=N" : "");
 }
 
 }  // namespace plait::compiler::compose

@@ -125,7 +125,8 @@ ir::Global translate_global(const Source& source, const Operation& op) {
   } else if (value != nullptr && value->number != 0) {
     const int64_t size = *global.type.bytes().as_integer();
     if (size > limits::kGeneratedBytes) {
-      fail(ErrorCode::kResourceExhausted, "a splat that is not zero is spelled out, up to a limit of {}",
+      fail(ErrorCode::kResourceExhausted,
+           "a splat that is not zero is spelled out, up to a limit of {}",
            format_size(limits::kGeneratedBytes));
     }
     const ElementType element = global.type.element;

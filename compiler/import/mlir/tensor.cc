@@ -59,7 +59,8 @@ Results dim(Translator& t, const Operation& op) {
   if (x.rank() == 0) reject("the tensor has no axes");
   const Expr& given = t.scalar(op.operands[1]);
   const Expr axis = t.is_in_kernel() ? given : t.dimension(given);
-  return {t.checked(is_within(axis, x.rank()), compose::choose(axis, x.shape()), "the axis is out of range")};
+  return {t.checked(is_within(axis, x.rank()), compose::choose(axis, x.shape()),
+                    "the axis is out of range")};
 }
 
 // A strided part of a tensor, which is required to lie within it.

@@ -60,11 +60,7 @@ def dispatch(key: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if key not in _RULES:
         raise refusal(f"np.{name_of(key)} is not supported on traced values")
     rule, signature = _RULES[key]
-    kwargs = {
-        name: value
-        for name, value in kwargs.items()
-        if not _is_idle(key, name, value)
-    }
+    kwargs = {name: value for name, value in kwargs.items() if not _is_idle(key, name, value)}
     if "out" in kwargs:
         raise refusal(
             f"np.{name_of(key)} cannot write a traced value into an array, as out= and += ask;"

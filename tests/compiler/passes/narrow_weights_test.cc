@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "compiler/ir/verifier.h"
 #include "tests/compiler/ir/programs.h"
 

@@ -31,7 +31,9 @@ Tensor requantised(const Tensor& real, const Node& node, size_t scale) {
 }
 
 Tensor qlinear_leaky_relu(const Node& node) {
-  const auto leak = [&](const Expr& x) { return leaky_relu(x, like(x, node.real("alpha", 0.01F))); };
+  const auto leak = [&](const Expr& x) {
+    return leaky_relu(x, like(x, node.real("alpha", 0.01F)));
+  };
   return requantised(map(real_input(node, 0), leak), node, 3);
 }
 
@@ -67,8 +69,7 @@ Tensor qlinear_pool(const Node& node, const std::function<Tensor(const Tensor&)>
 
 Tensor qlinear_average_pool(const Node& node) {
   return qlinear_pool(node, [&](const Tensor& x) {
-    return average_pool(x, pool_window(node),
-                        node.flag("count_include_pad"));
+    return average_pool(x, pool_window(node), node.flag("count_include_pad"));
   });
 }
 

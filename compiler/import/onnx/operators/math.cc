@@ -188,10 +188,12 @@ constexpr Operator kMathOperators[] = {
     {"BitCast", 26, bit_cast_elements},
 
     {"Relu", 1, relu},
-    {"LeakyRelu", 1, [](E x, const Node& n) { return leaky_relu(x, like(x, n.real("alpha", 0.01F))); }},
+    {"LeakyRelu", 1,
+     [](E x, const Node& n) { return leaky_relu(x, like(x, n.real("alpha", 0.01F))); }},
     {"PRelu", 7, leaky_relu},
     // It was an experimental operator until opset 10.
-    {"ThresholdedRelu", 1, [](E x, const Node& n) { return thresholded_relu(x, n.real("alpha", 1)); }},
+    {"ThresholdedRelu", 1,
+     [](E x, const Node& n) { return thresholded_relu(x, n.real("alpha", 1)); }},
     {"Elu", 1, [](E x, const Node& n) { return elu(x, n.real("alpha", 1)); }},
     {"Selu", 6, selu},
     {"Celu", 12, celu},

@@ -14,3 +14,17 @@ function main {
   return %y, %total
 }
 # gives:
+# function main {
+#   %q = input f32[2, 4, 16, 32]
+#   %k = input f32[2, 4, 16, 32]
+#   %v = input f32[2, 4, 16, 32]
+#   %w = input f32[128, 16]
+#   %s = compute f32[2, 4, 16, 16] (i, j, k, l) sum(m < 32) %q[i, j, k, m] * %k[i, j, l, m]
+#   %peak = compute f32[2, 4, 16] (i, j, k) max(l < 16) %s[i, j, k, l]
+#   %e = compute f32[2, 4, 16, 16] (i, j, k, l) exp(%s[i, j, k, l] - %peak[i, j, k])
+#   %total = compute f32[2, 4, 16] (i, j, k) sum(l < 16) %e[i, j, k, l]
+#   %mixed = compute f32[2, 4, 16, 32] (i, j, k, l) sum(m < 16) %e[i, j, k, m] * %v[i, j, m, l]
+#       then acc * (1.0 / %total[i, j, k])
+#   %y = compute f32[2, 16, 16] (i, j, k) sum(l < 4, m < 32) %mixed[i, l, j, m] * %w[32*l + m, k]
+#   return %y, %total
+# }
