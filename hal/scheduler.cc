@@ -183,6 +183,14 @@ void Scheduler::retire(Operation& operation) noexcept {
   if (expires) expire();
 }
 
+void Scheduler::close(const Error& cause) noexcept {
+  {
+    const std::lock_guard guard(lock_);
+    if (!std::exchange(closed_, true)) closed_error_ = unshared(cause);
+  }
+  close();
+}
+
 void Scheduler::cancel(const BlockingCall* call) noexcept {
   Waiter::Agenda agenda;
   {

@@ -47,6 +47,8 @@ class Scheduler {
 
   // Cancels all operations, present and future.
   void close() noexcept { cancel(nullptr); }
+  // Fails them with `cause` instead, unless it was closed before.
+  void close(const Error& cause) noexcept;
   // After close(), returns when no operation is left.
   void drain() noexcept;
   // After close(), for an owner that cannot wait. It deletes itself when no operation is left: on
@@ -91,7 +93,7 @@ class Scheduler {
   const Ref<BufferPool> staging_ = BufferPool::for_host();
   const std::unique_ptr<Driver> driver_;
   const TimelinePool timelines_;
-  const Error closed_error_;
+  Error closed_error_;  // Constant once closed.
   const Error abandoned_error_;
   const uint64_t all_queues_;
   std::vector<Queue> queues_;  // Empty if the driver is inline.

@@ -405,7 +405,7 @@ void Transport::shut_down() noexcept {
               : orderly_ && link_.is_idle() ? PLAIT_MPI_ORDERLY
                                             : PLAIT_MPI_FAILED);
   held.unlock();
-  errand_device_->scheduler().close();  // An errand that still waits may hold this.
+  errand_device_->scheduler().close(*cause_);  // An errand that still waits may hold this.
   std::unique_lock lock(mutex_);
   Ref<Listener> listener = std::move(listener_);
   lock.unlock();

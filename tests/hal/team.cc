@@ -1,6 +1,7 @@
 #include "tests/hal/team.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "drivers/cuda/channel.h"
@@ -69,7 +70,7 @@ void CollectiveConformance::join(std::optional<int64_t> communicator) {
 }
 
 CollectiveConformance::~CollectiveConformance() {
-  for (auto rank = ranks_.rbegin(); rank != ranks_.rend(); ++rank) (*rank)->finish();
+  for (const Ref<drivers::mpi::Rank>& rank : std::views::reverse(ranks_)) rank->finish();
   for (const Ref<drivers::mpi::Rank>& rank : ranks_) rank->leave();
 }
 

@@ -11,7 +11,7 @@ from plait import _onnx_file
 MODEL = """
 <ir_version: 8, opset_import: ["" : 17], producer_name: "a test", model_version: 3,
  metadata_props: ["names": "cat,dog"]>
-choice (float[batch, 2] x, float[?] scale = {2}, bool c) => (float[batch, 2] y) {
+choice (float[batch, 2] x, float[?] scale, bool c) => (float[batch, 2] y) {
   y = If(c)<then_branch = a () => (float[batch, 2] p) { p = Mul(x, w) },
             else_branch = b () => (float[batch, 2] q) { q = LeakyRelu<alpha = 0.5>(x) }>
 }
@@ -24,6 +24,7 @@ def contents():
     weight = onnx.numpy_helper.from_array(np.float32([1]), "w")
     weight.external_data.add(key="location", value="w.bin")
     model.graph.node[0].attribute[0].g.initializer.append(weight)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([2]), "scale"))
     return model.SerializeToString()
 
 

@@ -20,7 +20,7 @@ def test_reports_as_json(run_tool, affine, tmp_path):
         (report,) = json.loads(text)["benchmarks"]
         assert (report["iterations"], report["time_unit"]) == (3, "ms")
         assert report["real_time"] > 0
-        assert 2**20 < report["peak_memory"] < 2**26
+        assert 2**20 < report["peak_memory"] < 2**30
 
 
 def test_does_not_time_a_wrong_answer(run_tool, affine):

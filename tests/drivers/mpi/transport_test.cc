@@ -152,6 +152,13 @@ TEST(Ranks, EachFailureOfMpiInTurnEndsTheJobWithItsCause) {
   EXPECT_GE(struck, 2 * 12);
 }
 
+TEST(Ranks, CollectiveThatComesAfterTheEndIsToldItsCause) {
+  const TwoRanks job;
+  job.a.rank->transport->fail({ErrorCode::kDeadlineExceeded, "the known cause"});
+  job.a.rank->leave();
+  EXPECT_EQ(failure_of(job.a.all_reduce(job.a.rig.upload({1}))), "the known cause");
+}
+
 TEST(Ranks, RankWhoseMpiIsDownIsMissedByTheOther) {
   const TwoRanks job(std::chrono::milliseconds(500));
   fail_loopback(1, 1, /*lasting=*/true);

@@ -45,7 +45,7 @@ TEST_F(Vulkan, AllocationSaysWhenMemoryHasRunOut) {
 }
 
 TEST_F(Vulkan, BufferBeyondTheLargestAllocationIsNotBlamedOnOtherBuffers) {
-  EXPECT_REJECTS(rig->device->allocate(int64_t{1} << 50), "its largest buffer is");
+  EXPECT_REJECTS(rig->device->allocate(int64_t{1} << 50), "as no buffer can pass");
 }
 
 TEST_F(Vulkan, AllocationSettlesForItsOwnSizeIfABlockIsNotToBeHad) {
