@@ -3,6 +3,8 @@ import os
 
 import pytest
 
+from benchmarks import tools
+
 TOOL = "plait-benchmark-module"
 BRIEFLY = "--benchmark_min_time=3x"
 
@@ -20,7 +22,8 @@ def test_reports_as_json(run_tool, affine, tmp_path):
         (report,) = json.loads(text)["benchmarks"]
         assert (report["iterations"], report["time_unit"]) == (3, "ms")
         assert report["real_time"] > 0
-        assert 2**20 < report["peak_memory"] < 2**30
+        assert report["peak_memory"] > 2**20
+        assert report["peak_memory"] < 2**26 or tools.build_setting("PLAIT_SANITIZER")
 
 
 def test_does_not_time_a_wrong_answer(run_tool, affine):

@@ -12,4 +12,7 @@ foreach(part CAPIAffine CAPIArith CAPIControlFlow CAPIFunc CAPILinalg CAPIMath C
   target_link_libraries(plait-mlir PRIVATE ${PLAIT_MLIR${part}})
 endforeach()
 target_link_libraries(plait-mlir PRIVATE LLVM)
-target_link_options(plait-mlir PRIVATE LINKER:--gc-sections,--exclude-libs,ALL,--no-undefined)
+target_link_options(plait-mlir PRIVATE LINKER:--gc-sections,--exclude-libs,ALL)
+if(NOT PLAIT_SANITIZER) # A sanitizer's runtime is in the program that loads the plug-in.
+  target_link_options(plait-mlir PRIVATE LINKER:--no-undefined)
+endif()
