@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -227,7 +228,11 @@ TEST_F(Strictness, MemoryIsNotClearedAndNeverEmpty) {
 
 TEST_F(StrictnessDeathTest, HostCannotTouchDeviceMemory) {
   const Bench bench;
-  EXPECT_DEATH(*reinterpret_cast<volatile int*>(bench.memory.get()) = 1, "");
+  const auto touch = [&] {
+    std::signal(SIGSEGV, SIG_DFL);  // A sanitizer's handler would report it.
+    *reinterpret_cast<volatile int*>(bench.memory.get()) = 1;
+  };
+  EXPECT_DEATH(touch(), "");
 }
 
 TEST_F(Strictness, CopiesAreChecked) {

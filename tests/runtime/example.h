@@ -4,9 +4,11 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <memory>
 #include <plait/plait.hpp>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/safetensors.h"
@@ -20,12 +22,14 @@ inline Numbers numbers_of(const Tensor& tensor) { return tensor.to_vector<int64_
 
 inline Module load_image(const vm::ModuleImage& image) {
   using Bytes = std::vector<std::byte>;
-  auto* bytes = new Bytes(vm::serialize_module(image));
-  return Module({.path = "test.plait",
+  auto bytes = std::make_unique<Bytes>(vm::serialize_module(image));
+  Module module({.path = "test.plait",
                  .data = bytes->data(),
                  .size = bytes->size(),
                  .release = detail::destroy<Bytes>,
-                 .user_data = bytes});
+                 .user_data = bytes.get()});
+  std::ignore = bytes.release();
+  return module;
 }
 
 // A module in a context. Of each call, only the first result is kept.
