@@ -15,6 +15,7 @@ import onnx
 import pytest
 
 from benchmarks import models, tools
+from tests.sanitized.programs import WITHOUT_LEAK_CHECK
 
 
 def pytest_configure():
@@ -60,7 +61,7 @@ def kind(request, device_flags):
 def mpirun():
     """mpirun(N, flags...) gives what goes before a program to start N ranks, or skips the test."""
     try:
-        launcher = tools.mpirun()
+        launcher = [*WITHOUT_LEAK_CHECK, *tools.mpirun()]
     except tools.CommandError as error:
         pytest.skip(str(error))
     # Open MPI otherwise probes for fabrics, and waits a second between the signals that end a job.

@@ -11,16 +11,11 @@ import pytest
 
 from benchmarks.models import ROOT
 from benchmarks.tools import build_folder, build_setting, run_command
+from tests.sanitized.programs import WITHOUT_LEAK_CHECK, link_flags
 
 INCLUDE = f"-I{ROOT}/runtime/include"
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 STRICTER = ["-Wconversion", "-Wsign-conversion", "-Wshadow", "-Wundef", "-Wcast-qual"]
-
-
-def sanitizer_flags():
-    """A program must have the sanitizer of a library that it links."""
-    sanitizer = build_setting("PLAIT_SANITIZER")
-    return [f"-fsanitize={sanitizer}", "-fsanitize-link-c++-runtime"] if sanitizer else []
 
 
 def blocks(page, language):
@@ -50,10 +45,10 @@ def compile_programs(page, folder):
 
 def build_and_run(compiler, source, *flags):
     libraries = build_folder() / "lib"
-    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lplait", *sanitizer_flags()]
+    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lplait", *link_flags()]
     program = source.with_suffix("")
     run_command([build_setting(compiler), *STRICT, *flags, INCLUDE, source, "-o", program, *link])
-    subprocess.run([program], cwd=source.parent, check=True, timeout=600)
+    subprocess.run([*WITHOUT_LEAK_CHECK, program], cwd=source.parent, check=True, timeout=600)
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
@@ -122,5 +117,5 @@ def test_a_sample_builds_alone_and_does_what_its_readme_says(name, installed):
         "CC": build_setting("CMAKE_C_COMPILER"),
         "CXX": build_setting("CMAKE_CXX_COMPILER"),
     }
-    variables = {"CMAKE_PREFIX_PATH": str(installed), "LDFLAGS": " ".join(sanitizer_flags())}
+    variables = {"CMAKE_PREFIX_PATH": str(installed), "LDFLAGS": " ".join(link_flags())}
     assert run_sessions(folder / "README.md", folder, **variables, **compilers)

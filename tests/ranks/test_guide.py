@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks import tools
 from benchmarks.models import ROOT
+from tests.sanitized.programs import link_flags
 
 PAGE = (ROOT / "docs/machines.md").read_text()
 
@@ -51,8 +52,9 @@ def test_c_with_two_communicators(run, mpirun):
     if not shutil.which("mpicc"):
         pytest.skip("mpicc is not installed")
     libraries = tools.build_folder() / "lib"
-    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lplait"]
-    run("mpicc", "-std=c99", "-Wall", "-Werror", f"-I{ROOT}/runtime/include", "main.c", *link)
+    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lplait", *link_flags()]
+    flags = ["-std=c99", "-Wall", "-Werror", f"-I{ROOT}/runtime/include"]
+    run("mpicc", *flags, "main.c", *link, OMPI_CC=tools.build_setting("CMAKE_C_COMPILER"))
     assert sorted(run(*mpirun(4), "./a.out").splitlines()) == ["0 gives 3", "2 gives 9"]
 
 

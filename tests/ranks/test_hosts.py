@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from benchmarks import models
+from tests.sanitized.programs import WITHOUT_LEAK_CHECK
 
 HOP = """
 function main {
@@ -35,7 +36,7 @@ def two_hosts(mpirun):
     result = subprocess.run(probe, shell=True, capture_output=True, text=True)
     if result.returncode != 0:
         pytest.skip(f"network namespaces cannot be joined here: {result.stderr.strip()}")
-    return [Path(__file__).with_name("two-hosts")]
+    return [*WITHOUT_LEAK_CHECK, Path(__file__).with_name("two-hosts")]
 
 
 def numbers_after(label, text):

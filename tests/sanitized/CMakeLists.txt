@@ -3,7 +3,7 @@ if(NOT PLAIT_SANITIZER OR NOT PLAIT_BUILD_COMPILER)
   return()
 endif()
 
-foreach(tool plait-benchmark-module plait-calibrate plait-compile plait-run-module)
+foreach(tool plait-benchmark-module plait-calibrate plait-compile plait-opt plait-run-module)
   plait_hold_lavapipe(${tool})
 endforeach()
 

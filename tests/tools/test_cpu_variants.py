@@ -75,6 +75,7 @@ def test_the_compiler_says_what_is_needed(run_tool, affine_onnx, arch, needs):
     assert said == f"CPU code for device0 needs {needs}\n"
 
 
+@pytest.mark.unsanitized("qemu cannot map a sanitizer's shadow memory")
 def test_a_processor_that_runs_no_variant_is_told_the_least_that_it_lacks(compile_model, model):
     module = compile_model(model, "--device=cpu,arch=x86-64-v3+aarch64+x86-64-v4")
     with pytest.raises(tools.CommandError, match=r"for aarch64.*; this CPU lacks avx,") as error:
