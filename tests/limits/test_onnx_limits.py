@@ -18,6 +18,12 @@ def test_axes(write, accepts, refusal):
     )
 
 
+@pytest.mark.parametrize("operator", ["Reshape", "Expand", "Tile", "Unsqueeze", "Pad"])
+def test_a_long_list_of_extents_is_refused_before_it_is_read(write, refusal, operator):
+    nodes = [node("Cast", "x", "k", to=onnx.TensorProto.INT64), node(operator, "x k", "y")]
+    assert refusal(write(model(nodes, [4000]))).endswith("has 4000 elements, and may have only 48")
+
+
 def test_elements(write, accepts, refusal):
     def filled(*shape):
         return write(model([node("ConstantOfShape", "s", "y")], weights={"s": shape}))

@@ -86,20 +86,23 @@ void Node::check_attributes_used() const {
   }
 }
 
-std::vector<Expr> Node::elements(size_t position) const {
+std::vector<Expr> Node::elements(size_t position, int64_t most) const {
   const Tensor& tensor = input(position);
-  if (auto known = builder().known_elements(tensor)) return std::move(*known);
   const Expr length = ir::element_count(tensor.shape());
   std::optional<int64_t> count = length.as_integer();
-  // A short list that is cut from another at run time is meant to be whole.
-  if (const int64_t most = length.interval().max; !count && most <= ir::kMaxAxes) {
-    builder().require(equal(length, most), "input {} has {} elements, and must have {}",
-                      {Expr(static_cast<int64_t>(position)), length, Expr(most)});
-    count = most;
+  if (count > most) {
+    reject("{} has {} elements, and may have only {}", describe_input(position), *count, most);
   }
-  if (!count || *count > compose::kMostKnownElements) {
-    fail(ErrorCode::kUnsupported, "{} must have a static shape of at most {} elements, not {}",
-         describe_input(position), compose::kMostKnownElements, ir::to_string(tensor.shape()));
+  if (auto known = builder().known_elements(tensor)) return std::move(*known);
+  // A short list that is cut from another at run time is meant to be whole.
+  if (const int64_t whole = length.interval().max; !count && whole <= ir::kMaxAxes) {
+    builder().require(equal(length, whole), "input {} has {} elements, and must have {}",
+                      {Expr(static_cast<int64_t>(position)), length, Expr(whole)});
+    count = whole;
+  }
+  if (!count) {
+    fail(ErrorCode::kUnsupported, "{} must have a static shape, not {}", describe_input(position),
+         ir::to_string(tensor.shape()));
   }
   std::vector<Expr> all;
   for (int64_t n = 0; n < *count; ++n) {
@@ -111,13 +114,13 @@ std::vector<Expr> Node::elements(size_t position) const {
 }
 
 Expr Node::element(size_t position) const {
-  const std::vector<Expr> all = elements(position);
+  const std::vector<Expr> all = elements(position, 1);
   if (all.size() != 1) reject("{} has {} elements, not one", describe_input(position), all.size());
   return all.front();
 }
 
-std::vector<Expr> Node::dimensions(size_t position) const {
-  std::vector<Expr> all = elements(position);
+std::vector<Expr> Node::dimensions(size_t position, int64_t most) const {
+  std::vector<Expr> all = elements(position, most);
   for (Expr& value : all) value = builder().read(value);
   return all;
 }
@@ -135,8 +138,8 @@ Expr Node::extent(size_t position) const {
   return checked_shape(builder(), {value})[0];
 }
 
-std::vector<Expr> Node::dimensions(size_t position, std::string_view name) const {
-  if (optional_input(position)) return dimensions(position);
+std::vector<Expr> Node::dimensions(size_t position, std::string_view name, int64_t most) const {
+  if (optional_input(position)) return dimensions(position, most);
   const std::vector<int64_t> values = integers(name);
   return {values.begin(), values.end()};
 }

@@ -56,20 +56,24 @@ class Node {
   // Outside the default domain, throws if it has an attribute that was not asked for.
   void check_attributes_used() const;
 
+  // Most lists have one entry or two for each axis. Work on a longer one may be quadratic.
+  static constexpr int64_t kLongestList = 2 * ir::kMaxAxes;
+
   // The elements of a small input, as dimensions of its type. Where they depend on tensor data,
   // integers are read at run time, and floats stay loads: pass what comes of those to
   // Builder::read.
-  std::vector<Expr> elements(size_t position) const;
+  std::vector<Expr> elements(size_t position, int64_t most = kLongestList) const;
   Expr element(size_t position) const;
   // The same, as i64.
-  std::vector<Expr> dimensions(size_t position) const;
+  std::vector<Expr> dimensions(size_t position, int64_t most = kLongestList) const;
   Expr dimension(size_t position) const;
   // The same, for those that may not be negative.
   compose::Shape extents(size_t position) const;
   Expr extent(size_t position) const;
 
   // For a list that was the attribute `name` and became an input. Empty if the node has neither.
-  std::vector<Expr> dimensions(size_t position, std::string_view name) const;
+  std::vector<Expr> dimensions(size_t position, std::string_view name,
+                               int64_t most = kLongestList) const;
 
   size_t output_count() const { return proto_.outputs.size(); }
   bool has_output(size_t position) const;

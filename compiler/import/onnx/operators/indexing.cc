@@ -61,7 +61,7 @@ Results split_node(const Node& node) {
   const Tensor& x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   const int64_t count = static_cast<int64_t>(node.output_count());
-  Shape sizes = node.dimensions(1, "split");
+  Shape sizes = node.dimensions(1, "split", compose::kMostKnownElements);
   if (sizes.empty() && node.opset() < 18) {
     sizes.assign(count, floor_div(x.extent(axis), count));
   } else if (sizes.empty() && node.integer("num_outputs", count) == count) {
