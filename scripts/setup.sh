@@ -114,7 +114,7 @@ fetch_sources() {
   } 9>"$folder.lock" || announce "That failed, so $2 will be left out"
 }
 
-# configure [PRESET FOLDER]
+# configure [PRESET FOLDER [CMAKE_FLAG...]]
 configure() {
   local preset=${1:-default} folder=${2:-$PLAIT_BUILD_DIR}
   install_packages "${build_packages[@]}"
@@ -123,7 +123,7 @@ configure() {
   # From then on, Ninja runs CMake again whenever it has to.
   if [[ ! -f $folder/build.ninja ]]; then
     fetch_cuda
-    cmake -S "$root" -B "$folder" --preset "$preset" --log-level=WARNING >&2
+    cmake -S "$root" -B "$folder" --preset "$preset" --log-level=WARNING "${@:3}" >&2
   fi
 }
 

@@ -2,7 +2,7 @@
 find_package(benchmark REQUIRED)
 add_executable(plait-microbenchmarks calls.cc devices.cc)
 plait_build_by_folder(plait-microbenchmarks)
-plait_hold_lavapipe(plait-microbenchmarks)
+plait_brief_sanitizers(plait-microbenchmarks)
 target_link_libraries(plait-microbenchmarks PRIVATE
   benchmark::benchmark hal_test_rig runtime_test_client)
 

@@ -10,6 +10,8 @@ import numpy as np
 import plait
 import pytest
 
+FORKS = pytest.mark.unsanitized("a child of fork may start no thread", only="thread")
+
 
 def test_objects_go_in_any_order(compiled):
     for order in itertools.permutations(range(4)):
@@ -83,6 +85,7 @@ def test_the_interpreter_exits_while_work_is_under_way(run_python, compiled, cas
     assert run_python(code, compiled("loops"), compiled("twice")) == "done\n"
 
 
+@FORKS
 def test_a_child_of_fork_works_or_says_why_not(run_python, compiled):
     code = """
         import multiprocessing, sys, warnings, numpy as np, plait
@@ -119,7 +122,7 @@ def test_a_module_is_pickled_without_its_file_or_its_state(programs):
             pickle.dumps(bound)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=FORKS), "spawn"])
 def test_a_pool_takes_a_module(run_python, compiled, method):
     code = """
     import multiprocessing, sys, plait

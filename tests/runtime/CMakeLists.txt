@@ -43,8 +43,8 @@ endif()
 # By itself this program skips its tests. They run on two ranks.
 plait_test(runtime_job_test SOURCES job_test.cc LIBRARIES runtime_test_client)
 find_program(PLAIT_MPIRUN mpirun.openmpi DOC "Open MPI's launcher, for the tests")
-# Open MPI is not built for ThreadSanitizer, and keeps much of what it allocates.
-if(TARGET plait-mpi AND PLAIT_MPIRUN AND NOT PLAIT_SANITIZER MATCHES thread)
+# Open MPI keeps much of what it allocates.
+if(TARGET plait-mpi AND PLAIT_MPIRUN)
   add_test(NAME runtime_job_test_on_2_ranks
     COMMAND ${PLAIT_MPIRUN} --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1
             --mca btl self,vader -n 2 $<TARGET_FILE:runtime_job_test> --gtest_brief=1)

@@ -15,6 +15,6 @@ def link_flags():
         return []
     flags = [f"-fsanitize={sanitizer}", "-fsanitize-link-c++-runtime"]
     flags.append("-fno-sanitize=function")  # my_stream.h calls CUDA without its exact types.
-    if lavapipe := find_library("vulkan_lvp"):  # As hold_lavapipe.cc explains.
+    if lavapipe := find_library("vulkan_lvp"):  # As other_libraries.cc explains.
         flags.append(f"-l:{lavapipe}")
     return flags

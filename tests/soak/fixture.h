@@ -3,7 +3,6 @@
 
 #include <gmock/gmock.h>
 
-#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -13,15 +12,9 @@ namespace plait::soak {
 
 using Specs = std::vector<std::string>;
 
-// A build without the compiler takes the module of one that has it, from PLAIT_SOAK_MODULE.
 class WithModule : public testing::Test {
  protected:
-  static const char* path() {
-    const char* given = std::getenv("PLAIT_SOAK_MODULE");
-    return given != nullptr ? given : PLAIT_SOAK_MODULE;
-  }
-
-  const Module module_{std::string(path())};
+  const Module module_{std::string(PLAIT_SOAK_MODULE)};
 };
 
 class OnDevices : public WithModule, public testing::WithParamInterface<Specs> {
