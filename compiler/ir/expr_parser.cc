@@ -45,10 +45,13 @@ Expr ExprParser::read_extent() {
   return extent;
 }
 
-Expr ExprParser::read_definition() {
+Expr ExprParser::read_definition() { return read_definition_up_to(kDefaultMaxExtent); }
+
+Expr ExprParser::read_definition_up_to(int64_t most) {
   Lexer ahead = lexer_;
   const Token next = ahead.take();
-  if (is_new_name(next) && !ahead.sees("(")) bind(next.name, symbol({.name = next.name}));
+  if (is_new_name(next) && !ahead.sees("("))
+    bind(next.name, symbol({.name = next.name, .max = most}));
   return read_extent();
 }
 

@@ -24,6 +24,8 @@ class ExprParser {
   // The same two, but an extent that is a new name defines a symbol with the default bounds.
   Expr read_definition();
   TensorType read_defining_type();
+  // Or with `most` as its upper one.
+  Expr read_definition_up_to(int64_t most);
   // Throws if an op that has this many axes can have no more.
   void check_room_for_axis(size_t count) const;
   // If one comes next.

@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "compiler/ir/collective.h"
+#include "compiler/ir/draw.h"
 #include "compiler/ir/expr_parser.h"
 #include "compiler/ir/sharding_text.h"
 #include "compiler/ir/syntax.h"
@@ -159,9 +160,9 @@ class FunctionParser {
     if (named) exprs_.define_value(start, value);
   }
 
-  std::vector<Expr> read_definitions() {
-    std::vector<Expr> list = {exprs_.read_definition()};
-    while (lexer_.accept(",")) list.push_back(exprs_.read_definition());
+  std::vector<Expr> read_definitions(int64_t most = kDefaultMaxExtent) {
+    std::vector<Expr> list = {exprs_.read_definition_up_to(most)};
+    while (lexer_.accept(",")) list.push_back(exprs_.read_definition_up_to(most));
     return list;
   }
 
@@ -363,7 +364,8 @@ class FunctionParser {
       lexer_.expect("else");
       op.call.otherwise = exprs_.read_name("a function's name").name;
     }
-    if (lexer_.accept("defines")) op.defines = read_definitions();
+    if (!lexer_.accept("defines")) return;
+    op.defines = is_draw(op) ? read_definitions(INT64_MAX) : read_definitions();
   }
 
   Op read_use_of_global(Call::Form form) {

@@ -109,7 +109,7 @@ def test_state_stays_on_its_rank(check_same, compile_text, tmp_path):
 
 
 def test_all_ranks_draw_from_one_seed(check_same, compile_text):
-    check_same(2, compile_text(NOISE, 2), "--seed=7", "--then", "--then")
+    check_same(2, compile_text(NOISE, 2), f"--seed={2**40}", "--then", "--then")
 
 
 def test_only_rank_0_reads_inputs_and_writes_outputs(run_tool, mpirun, web, tmp_path):
