@@ -16,10 +16,13 @@ TEST_F(FindingsTest, AReductionOfElementsWithoutArithmeticNamesItsNode) {
 }
 
 TEST_F(FindingsTest, ALongListOfAxesIsRefusedBeforeItsPairsAreCompared) {
-  const std::string inputs = input("x", "2,3") + input("axes", "1000", ElementType::kI64);
   for (const char* op_type : {"Squeeze", "Unsqueeze", "ReduceMin"}) {
-    EXPECT_REJECTS(import_graph(inputs + node("y", op_type, "x,axes")),
-                   "1000 axes are more than the limit");
+    const auto import_with = [&](const char* count) {
+      return import_graph(input("x", "2,3") + input("axes", count, ElementType::kI64) +
+                          node("y", op_type, "x,axes"));
+    };
+    EXPECT_REJECTS(import_with("40"), "40 axes are more than the limit");
+    EXPECT_REJECTS(import_with("1000"), "has 1000 elements, and may have only 48");
   }
 }
 
