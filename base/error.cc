@@ -7,7 +7,12 @@ Error Error::at(std::string_view place) const {
 }
 
 void detail::throw_error(ErrorCode code, fmt::string_view format, fmt::format_args arguments) {
-  throw Error(code, fmt::vformat(format, arguments));
+  std::string message;
+  for (const char letter : fmt::vformat(format, arguments)) {
+    // A zero would end the message for everyone who reads it.
+    letter == '\0' ? message += "\\x00" : message += letter;
+  }
+  throw Error(code, message);
 }
 
 void detail::assertion_failed(const char* condition, const char* file, int line) {

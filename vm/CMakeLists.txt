@@ -16,6 +16,6 @@ add_custom_command(
 plait_library(plait_vm
   SOURCES assembler.cc assembly_line.cc builder.cc chaining.cc disassembler.cc file_layout.cc
           function_type.cc instance.cc instruction.cc invocation.cc module.cc module_writer.cc
-          verifier.cc ${generated_headers}
+          tables.cc verifier.cc ${generated_headers}
   PUBLIC plait_base)
 target_include_directories(plait_vm SYSTEM PUBLIC ${generated_root})

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "vm/file_layout.h"
+#include "vm/tables.h"
 #include "vm/verifier.h"
 
 namespace plait::vm {
@@ -88,13 +89,7 @@ Module::~Module() {
 void Module::read(std::span<const std::byte> bytes) try {
   bytes_ = bytes;
   const std::span<const std::byte> flatbuffer = check_header(bytes);
-  if (flatbuffer.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) damaged("its tables are too large");
-  // A table takes at least a word, so only a file that shares tables to inflate itself has more.
-  const auto most_tables = static_cast<flatbuffers::uoffset_t>(flatbuffer.size() / 4);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(flatbuffer.data()),
-                                 flatbuffer.size(), 64, most_tables);
-  if (!schema::VerifyModuleBuffer(verifier)) damaged("its tables are malformed");
-  schema::GetModule(flatbuffer.data())->UnPackTo(&contents_);
+  if (!unpack_tables(flatbuffer, contents_)) damaged("its tables are malformed");
   if (!contents_.program) contents_.program = std::make_unique<schema::ProgramT>();
   evict(flatbuffer);
   try {

@@ -7,6 +7,7 @@
 #include "vm/file_layout.h"
 #include "vm/function_type.h"
 #include "vm/instruction.h"
+#include "vm/tables.h"
 
 namespace plait::fuzz {
 namespace {
@@ -21,16 +22,6 @@ FileHeader header_of(std::string_view file) {
 
 std::string_view flatbuffer_of(std::string_view file) {
   return file.substr(std::min(file.size(), sizeof(FileHeader)), header_of(file).flatbuffer_size);
-}
-
-// Makes no other check, so that a module can pass through states that the verifier refuses.
-bool unpack(std::string_view file, schema::ModuleT& contents) {
-  const std::string_view flatbuffer = flatbuffer_of(file);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(flatbuffer.data()),
-                                 flatbuffer.size(), 64, 1000);
-  if (!schema::VerifyModuleBuffer(verifier)) return false;
-  schema::GetModule(flatbuffer.data())->UnPackTo(&contents);
-  return true;
 }
 
 int32_t register_of(vm::Kind kind, schema::FunctionT& function, Random& random) {
@@ -148,7 +139,9 @@ std::string mutate_module(std::string input, Mutator& mutator) {
   const int64_t way = mutator.below(16);
   if (way == 0) return mutator.bytes(std::move(input));
   if (way == 1) return with_header_sealed(mutator.bytes(std::move(input)));
-  if (way < 8 || !unpack(input, contents) || contents.functions.empty()) {
+  // No other check is made, so that a module can pass through states that the verifier refuses.
+  if (way < 8 || !vm::unpack_tables(bytes_of(flatbuffer_of(input)), contents) ||
+      contents.functions.empty()) {
     mutate_tables(input, mutator);
     return with_header_sealed(std::move(input));
   }
