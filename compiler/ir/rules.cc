@@ -70,9 +70,9 @@ bool is_power_of_two(const Expr& expr) {
          std::abs(exponent) < 14;
 }
 
-// A chain of slices, pads or pools leaves a dimension such as max(min(max(n - 1, 0) + 2, 9) - 1,
-// 0), and any such chain is one clamp: min(max(n + shift, low), high). Merging a long one keeps it
-// shallow. A short one stays, since proofs about a slice find the sliced extent in it.
+// Slices, pads and pools leave dimensions such as max(min(max(n - 1, 0) + 2, 9) - 1, 0). Any such
+// chain is one clamp: min(max(n + shift, low), high). Merging a long one keeps it shallow. A short
+// one stays, since proofs about a slice find the sliced extent in it.
 Expr merge_clamps(ScalarOp op, Expr x, const Expr& bound) {
   constexpr int kMostNestedClamps = 8;
   // The bounds below keep every sum from wrapping.

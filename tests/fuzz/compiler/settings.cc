@@ -75,6 +75,8 @@ bool check_plan(std::string_view input) {
 bool check_profile(std::string_view input) {
   const compiler::Profile profile = compiler::parse_profile(input);
   must_succeed("a profile reads back", [&] {
+    // A few digits may ask for a cluster, which is never written: every pair would have its link.
+    if (profile.size() > 32) return;
     // The first trip turns -0 into 0.
     const std::string text = compiler::to_json(compiler::parse_profile(compiler::to_json(profile)));
     must_equal("a profile reads back the same", text,
