@@ -70,6 +70,8 @@ bool check_values(std::string_view input) {
     tools::TensorType type;
     for (const std::string_view part : split(value, '='))
       type = tools::parse_tensor_type(part).value_or(type);
+    // A type that is too large to count could still lend its extents to a narrower one.
+    if (!accepts([&] { type.count(); })) type.shape.clear();
     std::vector<std::string> symbols(type.shape.size());
     if (!symbols.empty()) symbols.back() = "n";
     parameters.list.push_back({fmt::format("x{}", values.size()), type, symbols, 5});
