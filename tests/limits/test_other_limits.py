@@ -175,8 +175,15 @@ class TestTensors:
     def test_a_zip_inflates_only_if_there_is_room(self, write, refused, confined):
         if "-v" not in confined[2]:
             pytest.skip("a sanitizer ends the process at such an allocation")
-        path = write(npz(npy_header((2**38,)), 2**41), "x.npz")
-        assert refused(f"@{path}").endswith("takes 1.0 TiB, which does not fit in memory")
+        noise = np.random.default_rng(0).bytes(2**23)
+        path = write(npz(npy_header((2**30,)) + noise, 2**33), "x.npz")
+        assert refused(f"@{path}").endswith("takes 4.0 GiB, which does not fit in memory")
+
+    def test_a_zip_declares_no_more_than_it_can_hold(self, write, run_tool, negate, refused):
+        path = write(npz(npy_header((2**28,)), 2**31), "x.npz")
+        assert f"declares {2**31} bytes, which an archive of" in refused(f"@{path}")
+        zeros = write(npz(npy_header((2**23,)) + bytes(2**25)), "zeros.npz")
+        assert "8388608xf32" in run_tool("plait-run-module", negate, f"--input=@{zeros}").stdout
 
     def test_nesting_of_a_safetensors_header(self, write, error_of, confined, negate):
         header = b'{"x":{"y":' + b"[" * 100_000 + b"]" * 100_000 + b"}}"

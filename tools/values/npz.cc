@@ -7,6 +7,9 @@
 namespace plait::tools {
 namespace {
 
+// Deflate, which NumPy uses, takes at least 2 bits for each 258 bytes.
+constexpr uint64_t kMostInflation = 1032;
+
 [[noreturn]] void report_damage(std::string_view cause) {
   fail(ErrorCode::kDataLoss, "is damaged or cut short: {}", cause);
 }
@@ -25,11 +28,15 @@ std::shared_ptr<zip_t> open_zip(std::string_view bytes) {
 }
 
 // Inflates only the array, and then reads on to the end, where the checksum is tested.
-HostTensor extract(zip_t* zip, zip_uint64_t index) {
+HostTensor extract(zip_t* zip, zip_uint64_t index, size_t archive_size) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(zip, index, 0),
                                                                 zip_fclose);
   zip_stat_t entry;
   if (!file || zip_stat_index(zip, index, 0, &entry) != 0) report_damage(zip_strerror(zip));
+  if (entry.size / kMostInflation > archive_size) {
+    report_damage(fmt::format("it declares {} bytes, which an archive of {} cannot hold",
+                              entry.size, archive_size));
+  }
   const auto read_some = [&](char* destination, size_t most) {
     const zip_int64_t count = zip_fread(file.get(), destination, most);
     if (count < 0) report_damage(zip_file_strerror(file.get()));
@@ -56,8 +63,8 @@ Archive open_npz(std::string_view bytes) {
     const char* stored_name = zip_get_name(zip.get(), index, 0);
     const std::string_view name = stored_name ? stored_name : "";
     if (!name.ends_with(".npy")) continue;
-    archive[std::string(name.substr(0, name.size() - 4))] = [zip, index] {
-      return extract(zip.get(), index);
+    archive[std::string(name.substr(0, name.size() - 4))] = [zip, index, size = bytes.size()] {
+      return extract(zip.get(), index, size);
     };
   }
   if (archive.empty())
