@@ -47,15 +47,14 @@ void check_tensor(const HostTensor& tensor) {
 
 // ---- Text ---------------------------------------------------------------------------------------
 
-// A few digits may rightly ask for gigabytes.
+// A few digits may rightly ask for gigabytes. Even an empty type lends its extents to dynamic ones.
 bool asks_for_much(std::string_view value) {
   return std::ranges::any_of(split(value, '='), [](std::string_view part) {
-    std::optional<tools::TensorType> type = tools::parse_tensor_type(part);
+    const std::optional<tools::TensorType> type = tools::parse_tensor_type(part);
     if (!type) return false;
-    std::ranges::replace(type->shape, tools::kDynamic, 1);
-    bool is_large = false;
-    accepts([&] { is_large = type->count() > 256; });
-    return is_large;
+    double count = 1;
+    for (const int64_t extent : type->shape) count *= std::max(static_cast<double>(extent), 1.0);
+    return count > 256;
   });
 }
 
@@ -70,8 +69,6 @@ bool check_values(std::string_view input) {
     tools::TensorType type;
     for (const std::string_view part : split(value, '='))
       type = tools::parse_tensor_type(part).value_or(type);
-    // A type that is too large to count could still lend its extents to a narrower one.
-    if (!accepts([&] { type.count(); })) type.shape.clear();
     std::vector<std::string> symbols(type.shape.size());
     if (!symbols.empty()) symbols.back() = "n";
     parameters.list.push_back({fmt::format("x{}", values.size()), type, symbols, 5});
