@@ -59,6 +59,7 @@ void match_call(const Function& caller, ValueId call, const Function& callee) {
 }  // namespace
 
 Callees::Callees(const Program& program) {
+  functions_.reserve(program.functions.size());
   for (const Function& function : program.functions) functions_.emplace(function.name, &function);
 }
 

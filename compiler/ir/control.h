@@ -1,6 +1,7 @@
 // What calls and reads mean for a function: whom it calls, and where its symbols come from.
 #pragma once
 
+#include <memory_resource>
 #include <optional>
 #include <ranges>
 #include <string>
@@ -22,7 +23,10 @@ class Callees {
   const Function& at(const std::string& name) const;
 
  private:
-  std::unordered_map<std::string_view, const Function*> functions_;
+  // The verifier makes this table after every pass. From the heap, its nodes would lie in holes all
+  // over the program, and each step of a search would miss the cache.
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<std::string_view, const Function*> functions_{&arena_};
 };
 
 // The names of the one or two functions that a kCall may call. Empty for other ops.
