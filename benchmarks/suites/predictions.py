@@ -34,8 +34,7 @@ def try_out(model: Path, placement: str, folder: Path, seconds: float) -> Trial:
     tools.compile_model(model, module, [*flags, f"--write-plan={plan}"])
     (function,) = json.loads(plan.read_text())["functions"]
     predicted = function["predicted"]["latency_us"] / 1e6
-    calls = max(round(seconds / predicted), 1)
-    measured = suite.seconds_of(module, f"--benchmark_min_time={calls}x")
+    measured = suite.seconds_of(module, f"--benchmark_min_time={seconds}s")
     return Trial(predicted, measured, {dispatch["device"] for dispatch in function["dispatches"]})
 
 

@@ -6,5 +6,7 @@ plait_test(module_tools_test
   SOURCES invocation_test.cc program_report_test.cc
   LIBRARIES plait_invocation plait_program_report)
 if(PLAIT_BUILD_COMPILER)
-  plait_test(tune_test SOURCES search_test.cc LIBRARIES plait_tune)
+  plait_test(measuring_test
+    SOURCES probes_test.cc search_test.cc
+    LIBRARIES plait_calibration plait_compiler_emit plait_tune)
 endif()

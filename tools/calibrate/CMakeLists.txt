@@ -1,4 +1,6 @@
-add_executable(plait-calibrate calibrate.cc main.cc probes.cc)
-target_link_libraries(plait-calibrate PRIVATE plait_compiler plait_invocation)
-plait_build_by_folder(plait-calibrate)
-plait_expose_folder(plait-calibrate tools/calibrate)
+plait_library(plait_calibration
+  SOURCES calibrate.cc probes.cc
+  PUBLIC plait_compiler plait_invocation)
+
+add_executable(plait-calibrate main.cc)
+target_link_libraries(plait-calibrate PRIVATE plait_calibration)

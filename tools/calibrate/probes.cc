@@ -13,7 +13,6 @@ namespace {
 
 constexpr int64_t kColumns = Probe::kRowBytes / sizeof(float);
 constexpr int64_t kStreamedColumns = 32768;
-constexpr int kTypicalRows = 128;
 
 // Each sums to 1 in a column, so values stay as they are.
 ir::Data probe_weights(int64_t columns) {
@@ -43,9 +42,13 @@ std::string_view statements_of(Probe::Work work) {
   PLAIT_UNREACHABLE();
 }
 
-// Pins count modulo the devices, and steps whose pins differ are not fused.
-ir::Function function_of(const Probe& probe, int device_count, int64_t rows = kTypicalRows) {
-  const int64_t width = probe.work == Probe::Work::kStream ? kStreamedColumns : kColumns;
+}  // namespace
+
+// Pins count modulo the devices, and steps whose pins differ are not fused. The data decide which
+// element is picked, or the pass "trim" would have the steps compute that one alone.
+ir::Function function_of(const Probe& probe, int device_count, int64_t rows) {
+  const bool is_stream = probe.work == Probe::Work::kStream;
+  const int64_t width = is_stream ? kStreamedColumns : kColumns;
   std::string text = fmt::format(
       "function probe {{ symbol m in 1..{0} typical {1}\n"
       "%v0 = input f32[m, {2}]\n%w = input f32[{2}, {3}]\n",
@@ -56,8 +59,10 @@ ir::Function function_of(const Probe& probe, int device_count, int64_t rows = kT
                         device + step * device_count, kColumns, width);
     ++step;
   }
-  text += fmt::format("%y = compute f32[] () %v{}[0, 0] + 1.0 on {}\nreturn %y }}", step,
-                      probe.reader + step * device_count);
+  text += fmt::format(
+      "%y = compute f32[] () let at = max(i64(%v{0}[0, 0]), 0) in\n"
+      "  %v{0}[min(at, {1}), min(at, {2})] on {3}\nreturn %y }}",
+      step, is_stream ? "0" : "m - 1", width - 1, probe.reader + step * device_count);
   ir::Function function = std::move(ir::parse_program(text, "probe").functions[0]);
   ir::Op& weights = function.ops[function.inputs()[1]];
   weights.kind = ir::OpKind::kConstant;
@@ -65,8 +70,6 @@ ir::Function function_of(const Probe& probe, int device_count, int64_t rows = kT
   function.tidy();
   return function;
 }
-
-}  // namespace
 
 compiler::Demand demand_of(Probe::Work work, int64_t rows) {
   ir::Function function = function_of({work, {0}}, 1, rows);

@@ -16,6 +16,7 @@ namespace plait::tools {
 // A chain of dispatches, from an input of any number of rows to an output of one element.
 struct Probe {
   static constexpr int64_t kRowBytes = 2048;
+  static constexpr int64_t kTypicalRows = 128;
   static constexpr int64_t kMostRows = 16384;
 
   // kStream multiplies the first row by a matrix that outgrows the caches, and is a last step.
@@ -27,6 +28,8 @@ struct Probe {
 
   auto operator<=>(const Probe&) const = default;
 };
+
+ir::Function function_of(const Probe& probe, int device_count, int64_t rows = Probe::kTypicalRows);
 
 // What one step asks of a device at so many rows.
 compiler::Demand demand_of(Probe::Work work, int64_t rows);
