@@ -173,7 +173,11 @@ def test_the_cache_can_be_moved_or_turned_off(runs, programs, tmp_path, monkeypa
 def test_ctrl_c_kills_the_compiler(run_python, tmp_path):
     os.mkfifo(tmp_path / "flags")  # The compiler waits for ever to read it.
     code = """
-        import os, pathlib, signal, sys, threading, plait
+        import os, pathlib, signal, sys, threading
+        def llvm_mappings():
+            return pathlib.Path("/proc/self/maps").read_text().count("LLVM")
+        before = llvm_mappings()  # A sanitized Python starts with lavapipe's.
+        import plait
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             plait.compile(b"", flagfile=sys.argv[1])
@@ -181,7 +185,7 @@ def test_ctrl_c_kills_the_compiler(run_python, tmp_path):
             try:
                 os.waitpid(-1, os.WNOHANG)
             except ChildProcessError:
-                print("no child", "LLVM" in pathlib.Path("/proc/self/maps").read_text())
+                print("no child", llvm_mappings() > before)
     """
     assert run_python(code, tmp_path / "flags") == "no child False\n"
 
