@@ -181,7 +181,7 @@ std::string judge_flatness(std::span<const Usage> samples) {
   return grown.empty() ? "" : "these have grown: " + grown;
 }
 
-int soak(tools::CommandLine& command_line) {
+int soak(tools::CommandLine& command_line, char** argv) {
   Settings settings;
   const auto duration_into = [](Clock::duration& target) {
     return [&target](const std::string& text) {
@@ -205,14 +205,17 @@ int soak(tools::CommandLine& command_line) {
   if (!command_line.parse()) return tools::kExitSuccess;
   if (settings.clients < 1 || settings.clients > 8) reject("--clients: expected from 1 to 8");
 
-  if (!settings.no_trim) keep_malloc_trimmable();
+  const bool is_judged = settings.duration >= kShortestJudged;
+  if (!settings.no_trim) {
+    if (is_judged) restart_without_thread_caches(argv);
+    keep_malloc_trimmable();
+  }
   const Module module(settings.module);
   for (const char* kind : {"vulkan", "cuda"}) {
     if (!is_present(kind)) print(fmt::format("Left out, as there is no such device: {}\n", kind));
   }
   const Usage before = Usage::now();
   const std::vector<Usage> samples = Soak(settings, module).run();
-  const bool is_judged = settings.duration >= kShortestJudged;
   std::string complaint = is_judged ? judge_flatness(samples) : "";
   if (complaint.empty()) complaint = describe_leftovers(before, settings.patience);
   if (!complaint.empty()) {
@@ -228,5 +231,7 @@ int soak(tools::CommandLine& command_line) {
 }  // namespace plait::soak
 
 int main(int argc, char** argv) {
-  return plait::tools::run_tool("plait-soak", argc, argv, plait::soak::soak);
+  return plait::tools::run_tool("plait-soak", argc, argv, [&](plait::tools::CommandLine& line) {
+    return plait::soak::soak(line, argv);
+  });
 }

@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <system_error>
 #include <vector>
 
 #include "base/text.h"
@@ -43,6 +46,16 @@ int64_t resident_bytes() {
 void keep_malloc_trimmable() {
   constexpr int kInitialThreshold = 128 << 10;
   mallopt(M_MMAP_THRESHOLD, kInitialThreshold);
+}
+
+void restart_without_thread_caches(char** argv) {
+  constexpr std::string_view kTunable = "glibc.malloc.tcache_count";
+  const char* const given = std::getenv("GLIBC_TUNABLES");
+  const std::string others = given != nullptr ? fmt::format("{}:", given) : "";
+  if (others.find(kTunable) != others.npos) return;
+  setenv("GLIBC_TUNABLES", fmt::format("{}{}=0", others, kTunable).c_str(), 1);
+  execv("/proc/self/exe", argv);
+  throw std::system_error(errno, std::generic_category(), "cannot start again");
 }
 
 Usage Usage::now() {

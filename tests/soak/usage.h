@@ -27,6 +27,11 @@ int64_t resident_bytes();
 // libcuda take megabytes for each device. After this, malloc_trim() can give all of that back.
 void keep_malloc_trimmable();
 
+// glibc lets each thread keep 235 KiB of freed blocks, and counts those as in use. They fill too
+// slowly to be told from a leak. Only the environment turns them off, so this starts the program
+// again, unless GLIBC_TUNABLES already says how many to keep.
+void restart_without_thread_caches(char** argv);
+
 // Lines that give each figure in the two quarters, its growth, and what is allowed.
 std::string tabulate_growth(const Usage& early, const Usage& late);
 // The names of the figures that have grown by more than that, or "".
