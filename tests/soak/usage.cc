@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <stdexcept>
 #include <system_error>
 #include <vector>
 
@@ -36,9 +37,14 @@ int64_t entries_of(const char* folder) {
 }  // namespace
 
 int64_t resident_bytes() {
-  int64_t mapped_pages = 0, resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * sysconf(_SC_PAGESIZE);
+  std::ifstream status("/proc/self/status");
+  int64_t total = 0;
+  for (std::string word; status >> word;) {
+    int64_t kib = 0;
+    if ((word == "RssAnon:" || word == "RssShmem:") && status >> kib) total += kib << 10;
+  }
+  if (total == 0) throw std::runtime_error("/proc/self/status gives no resident memory");
+  return total;
 }
 
 // Left alone, glibc raises this threshold and the one for trimming the top of an arena, to as much

@@ -21,6 +21,8 @@ struct Usage {
   int64_t threads = 0;
 };
 
+// Without the pages of files on disk. The kernel drops those when it likes, which would hide
+// growth.
 int64_t resident_bytes();
 
 // Each of glibc's arenas keeps the most that has been taken from it, and lavapipe and the emulated
