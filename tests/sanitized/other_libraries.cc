@@ -12,11 +12,13 @@ namespace {
 
 // The first three order their own calls of memcmp and free with atomics that ThreadSanitizer cannot
 // see. Plait's code is still checked when oneTBB runs it. Open MPI takes its own locks in either
-// order, which is harmless, as Plait calls it from one thread at a time.
+// order, which is harmless, as Plait calls it from one thread at a time. The threads that write
+// lavapipe's shader cache destroy a barrier once they have passed it. Plait has no such barrier.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
   return "called_from_lib:libtbb.so\n"
          "race:onnxruntime_pybind11_state\n"
          "race:tokenizers.abi3.so\n"
-         "deadlock:mca_btl_\n";
+         "deadlock:mca_btl_\n"
+         "race:pthread_barrier_\n";
 }
