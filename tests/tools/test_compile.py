@@ -125,15 +125,20 @@ def test_dump_and_times(run_tool, layers, stages, tmp_path):
     assert list(folder.glob("*.s"))
 
 
-def test_progress_shows_only_on_a_terminal(run_tool, layers, tmp_path):
+def test_progress_stays_out_of_a_pipe(run_tool, layers, tmp_path):
     said = run_tool("plait-compile", layers, "-o", tmp_path / "out.plait").stderr
     assert said.startswith("CPU code for device0 needs ")
     assert said.count("\n") == 1
 
+
+def test_progress_shows_on_a_terminal(run_tool, layers, tmp_path):
+    try:
+        screen, terminal = pty.openpty()
+    except OSError as error:
+        pytest.skip(f"there is no terminal to open, as in a chroot without /dev/pts: {error}")
     # Opening a named pipe blocks until it has a reader, which makes compiling take long.
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
-    screen, terminal = pty.openpty()
     with ThreadPoolExecutor() as pool:
         compiling = pool.submit(run_tool, "plait-compile", layers, "-o", pipe, stderr=terminal)
         ready = select.select([screen], [], [], 60)[0]
